@@ -1,0 +1,27 @@
+"""The one refusal and the one warning that bfcompare raises."""
+
+
+class ModelError(ValueError):
+    """The question has no right answer as posed. The message gives the cause and the remedy.
+
+    Examples
+    --------
+    >>> with pm.Model() as improper:
+    ...     _ = pm.Normal("x", pm.Flat("mu"), 1, observed=[0.3])
+    >>> bf.evidence(improper)
+    Traceback (most recent call last):
+    bfcompare.errors.ModelError: "mu" has an improper prior (Flat)...
+    """
+
+
+class EvidenceWarning(UserWarning):
+    """An estimate failed a diagnostic, so neither it nor its stated error can be trusted.
+
+    Examples
+    --------
+    To stop at an unreliable result instead of carrying on:
+
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", bf.EvidenceWarning)
+    """

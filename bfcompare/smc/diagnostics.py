@@ -1,0 +1,81 @@
+"""Checks on an estimate that do not share its blind spots.
+
+The spread between blocks says nothing about regions that no block reached. Pareto k looks for them
+in the tail of the weights. A bridge estimate looks from the other side, with tempered particles,
+which did not come from the reference.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from bfcompare.smc.moves import Particles, enlist
+from bfcompare.smc.sample import Array
+from bfcompare.smc.weighing import Plan, Weighing, anneal
+from bfcompare.smc.work import Work, is_undefined
+
+
+def pareto_k(weighing: Weighing) -> float:
+    """The tail index of the weights. Above 0.7 their mean converges too slowly to trust."""
+    from arviz_stats.base import array_stats  # slow to import
+
+    weights = np.exp(weighing.log_weights.ravel() - weighing.log_z)
+    # ArviZ fits the top 3 sqrt(n / r_eff) values, or a fifth of a few. Handing it only the
+    # largest, with r_eff to match, gives the same fit without sorting millions.
+    count = min(len(weights), 25 * int(np.sqrt(len(weights))))
+    largest = np.partition(weights, -count)[-count:]
+    if len(np.unique(largest)) < 0.9 * count:
+        return 0.0  # ties: the weights are bounded, or nearly all zero, which the error shows
+    r_eff = max(count / len(weights), 226 / count)
+    return float(array_stats.pareto_khat(largest[None], r_eff=r_eff, tail="right"))
+
+
+def has_heavy_tail(weighing: Weighing) -> bool:
+    """Near-equal weights can have any tail index, so ask also that the largest one matters."""
+    largest = np.exp(weighing.log_weights.max() - weighing.log_z) / weighing.count
+    return bool(largest > max(0.25 * weighing.mcse, 5e-4)) and pareto_k(weighing) > 0.7
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """A second estimate of log Z, from the weights and from particles drawn some other way."""
+
+    log_z: float
+    mcse: float
+    #: The particles that lie where the reference is too thin for any draw to have landed.
+    strays: Particles
+    stray_share: float
+
+
+def bridge(
+    weighing: Weighing, particles: Particles, plan: Plan, work: Work, rng: np.random.Generator
+) -> Bridge:
+    particles = particles[:: max(1, len(particles) // (512 if plan.moves else 4096))]
+    walkers = enlist(particles, plan.reference, rng)
+    _, back = anneal(walkers, np.linspace(1, 0, plan.moves + 2), plan, work, rng)
+    # A chain that is stuck on a negligible bump says nothing about the integral.
+    lowest = (weighing.kept.log_base + weighing.kept.log_ratio)[
+        weighing.kept_log_weights >= np.median(weighing.kept_log_weights)
+    ].min()
+    credible = particles.log_base + particles.log_ratio > lowest - 5
+    stray = credible & (back > weighing.log_weights.max() + 1)
+    forward = expit(weighing.log_weights - weighing.log_z).mean(axis=1)
+    terms = np.where(credible, expit(weighing.log_z - back), forward.mean())
+    backward = np.array([part.mean() for part in np.array_split(terms, 16)])
+    log_z = weighing.log_z + np.log(forward.mean() / backward.mean())
+    error = np.hypot(_relative_error(forward), _relative_error(backward))
+    return Bridge(float(log_z), float(error), particles[stray], float(stray.mean()))
+
+
+def _relative_error(means: Array) -> float:
+    return float(means.std(ddof=1) / np.sqrt(len(means)) / means.mean())
+
+
+def undefined_share(plan: Plan, work: Work, rng: np.random.Generator) -> float:
+    """How much of the bulk of the reference lies where the density cannot be computed."""
+    if not work.met_undefined:
+        return 0.0
+    mixture = plan.reference.mixture
+    latent = mixture.place(mixture.central_labels(1024, rng), rng.normal(size=(work.dimension, 1024)))
+    return float(is_undefined(*work.density(plan.reference.decode(latent)[0])).mean())

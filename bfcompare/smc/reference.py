@@ -1,0 +1,65 @@
+"""The distribution that proposes every move and every draw: a mixture, seen through warps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bfcompare.smc.clustering import fit_mixture
+from bfcompare.smc.mixture import Mixture
+from bfcompare.smc.sample import Array, Sample, standardised
+from bfcompare.smc.warps import Standardise, Warp, fit_bend, fit_lattice, fit_stretch
+
+
+@dataclass(frozen=True)
+class Reference:
+    warps: tuple[Warp, ...]
+    mixture: Mixture
+
+    def encode(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The points in the mixture's coordinates, and the log Jacobian of that map."""
+        total = np.zeros(points.shape[1])
+        for warp in self.warps:
+            points, log_jacobian = warp.forward(points, rng)
+            total += log_jacobian
+        return points, total
+
+    def decode(self, latent: Array) -> tuple[Array, Array]:
+        """The inverse of `encode`, with the same log Jacobian."""
+        total = np.zeros(latent.shape[1])
+        for warp in reversed(self.warps):
+            latent, log_jacobian = warp.backward(latent)
+            total += log_jacobian
+        return latent, total
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds to draw one point and find its density."""
+        components, dimension = self.mixture.means.shape
+        return 40 + dimension * (8 + 5 * len(self.warps)) + components * (20 + 0.07 * dimension**2)
+
+
+def fit_reference(
+    sample: Sample, discrete: Array, rng: np.random.Generator, *, flexible: bool
+) -> Reference:
+    """A Gaussian with heavy tails or, if `flexible`, with whatever warps and components pay."""
+    warps: list[Warp] = []
+
+    def apply(warp: Warp | None) -> None:
+        nonlocal sample
+        if warp:
+            warps.append(warp)
+            sample = sample.moved_to(warp.forward(sample.points, rng)[0])
+
+    def small() -> Sample:
+        return sample.thinned(4096 + 64 * len(discrete), rng)
+
+    def standardise() -> Standardise:
+        return Standardise(*standardised(sample.points, sample.weights)[1:])
+
+    apply(fit_lattice(sample, discrete))
+    if flexible:
+        apply(fit_stretch(small()))
+    apply(standardise())
+    if flexible:
+        apply(fit_bend(small()))
+    return Reference(tuple(warps), fit_mixture(sample, rng, split=flexible))

@@ -1,0 +1,82 @@
+"""Weighted samples, and the arithmetic of weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Weighted points. Dependent points lie together, so the two halves can check each other."""
+
+    points: Array
+    #: They sum to one.
+    weights: Array
+    #: About how many independent points it is worth.
+    ess: float
+
+    def moved_to(self, points: Array) -> "Sample":
+        return Sample(points, self.weights, self.ess)
+
+    def thinned(self, count: int, rng: np.random.Generator) -> "Sample":
+        """At most `count` points that stand for these."""
+        if len(self.weights) <= count:
+            return self
+        kept, copies = np.unique(resample(self.weights, count, rng), return_counts=True)
+        return Sample(self.points[:, kept], copies / count, 1 / (1 / self.ess + 0.5 / count))
+
+
+def pooled(a: Sample, b: Sample, share_of_b: float | None = None) -> Sample:
+    """Two samples as one, by default each counting for its effective size."""
+    share = b.ess / (a.ess + b.ess) if share_of_b is None else share_of_b
+    i, j = len(a.weights) // 2, len(b.weights) // 2
+
+    def interleaved(x: Array, y: Array) -> Array:
+        return np.concatenate([x[..., :i], y[..., :j], y[..., j:], x[..., i:]], axis=-1)
+
+    weights = interleaved((1 - share) * a.weights, share * b.weights)
+    ess = 1 / ((1 - share) ** 2 / a.ess + share**2 / b.ess)
+    return Sample(interleaved(a.points, b.points), weights, ess)
+
+
+def normalised(log_weights: Array) -> Array:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def log_mean_exp(log_weights: Array) -> float:
+    top = log_weights.max()
+    return float(top if top == -np.inf else top + np.log(np.exp(log_weights - top).mean()))
+
+
+def effective_size(weights: Array) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Systematic resampling. The indices come in order, so copies lie together."""
+    cumulative = np.cumsum(weights)
+    targets = (rng.random() + np.arange(count)) * (cumulative[-1] / count)
+    return np.minimum(cumulative.searchsorted(targets, side="right"), len(weights) - 1)
+
+
+def moments(points: Array, weights: Array) -> tuple[Array, Array]:
+    """Mean and covariance, for weights that need not sum to one."""
+    weights = weights / weights.sum()
+    mean = points @ weights
+    scaled = points - mean[:, None]
+    scaled *= np.sqrt(weights)
+    return mean, scaled @ scaled.T
+
+
+def standardised(points: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The points in units of their spread about their mean, with that mean and spread."""
+    mean = (points @ weights)[:, None]
+    centred = points - mean
+    spread = np.sqrt(np.square(centred) @ weights)[:, None]
+    spread = np.maximum(spread, 1e-14 * np.abs(mean) + 1e-150)  # identical points have none
+    return np.divide(centred, spread, out=centred), mean, spread

@@ -1,0 +1,179 @@
+"""The first pass: raise the ratio's power from 0 to 1, reweighting and moving the particles.
+
+It is waste-free SMC: each stage resamples a few hundred chains, moves them, and keeps the states
+that they pass through as the next population.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bfcompare.smc.moves import Particles, Walkers, enlist, joined, move
+from bfcompare.smc.reference import Reference, fit_reference
+from bfcompare.smc.sample import Array, Sample, effective_size, normalised, resample
+from bfcompare.smc.work import Work
+
+#: The share of the sample that each rise in temperature keeps, in effective size.
+_KEEP = 0.25
+#: A stage ends when chains have, on average, forgotten their state this many times.
+_REFRESHES = 2.5
+_MOST_MOVES = 48
+
+
+class NothingPossible(Exception):
+    """The density was zero at almost every point tried. The argument is how many were tried."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A population at one temperature, chain after chain, and how it came about."""
+
+    particles: Particles
+    temperature: float
+    #: About how many independent draws the population is worth.
+    ess: float
+    step: float = 1.0
+    #: Whether a plain Gaussian reference has proved too poor.
+    flexible: bool = False
+    #: How many times the average chain forgot the ancestor that it started from.
+    refreshes: float = np.inf
+    acceptance: float = 1.0
+    #: How many components the moves' reference had.
+    components: int = 1
+
+    @property
+    def sample(self) -> Sample:
+        count = len(self.particles)
+        return Sample(self.particles.points, np.full(count, 1 / count), self.ess)
+
+
+def chain_count(work: Work) -> int:
+    return 128 * int(np.ceil(max(256 if work.cost > 2e4 else 512, 8 * work.dimension) / 128))
+
+
+@dataclass(frozen=True)
+class Pass:
+    last: Stage
+    #: For each stage.
+    temperatures: Array
+    acceptance: Array
+    refreshes: Array
+    #: Whether any stage looked as if it had several modes.
+    rugged: bool
+
+
+def temper(work: Work, chains: int, rng: np.random.Generator) -> Pass:
+    """It stops short of temperature 1 if it spends half of what is left of the budget."""
+    stop = (work.evaluations + work.budget) / 2
+    stage, records = _start(work, chains, rng), []
+    while stage.temperature < 1 and (work.evaluations < stop or not records):
+        rise = _next_rise(stage.particles.log_ratio, 1 - stage.temperature)
+        weights = normalised(rise * stage.particles.log_ratio)
+        temperature = 1.0 if rise == 1 - stage.temperature else stage.temperature + rise
+        stage = advance(replace(stage, temperature=temperature), weights, chains, work, rng)
+        records.append((temperature, stage.acceptance, stage.refreshes, stage.components))
+        first = np.log(records[0][0])
+        work.report("tempering", 1 - np.log(temperature) / first if first else 1)
+    temperatures, acceptance, refreshes, components = np.array(records).T
+    return Pass(stage, temperatures, acceptance, refreshes, bool(components.max() > 1))
+
+
+def advance(
+    stage: Stage,
+    weights: Array,
+    chains: int,
+    work: Work,
+    rng: np.random.Generator,
+    reference: Reference | None = None,
+) -> Stage:
+    """Resample chains by weight and move them at the stage's temperature."""
+    if reference is None:
+        ess = 1 / (0.5 / effective_size(weights) + 0.5 / stage.ess)
+        sample = Sample(stage.particles.points, weights, min(ess, effective_size(weights)))
+        reference = fit_reference(sample, work.density.discrete, rng, flexible=stage.flexible)
+    starts = stage.particles[resample(weights, chains, rng)]
+    pieces = work.pieces(chains)
+    groups = [(enlist(starts[p], reference, r), r) for p, r in zip(pieces, rng.spawn(len(pieces)), strict=True)]
+    step, refreshes, history, jump_rates, rates = stage.step, 0.0, [], [], []
+
+    def moved(group: tuple[Walkers, np.random.Generator]) -> tuple[Walkers, Array, Array]:
+        target = lambda walkers: walkers.log_weights(stage.temperature)  # noqa: E731
+        return move(group[0], target, step, reference, work, group[1])
+
+    while refreshes < _REFRESHES and len(history) < _MOST_MOVES:
+        walkers, *flags = zip(*work.map(moved, groups), strict=True)
+        groups = [(new, r) for new, (_, r) in zip(walkers, groups, strict=True)]
+        jumps, accepted = map(np.hstack, flags)
+        refreshes += (accepted * np.where(jumps, 1, 1 - np.sqrt(1 - step**2))).mean()
+        rates.append(accepted.mean())
+        jump_rates.append(accepted[jumps].mean() if jumps.any() else 0)
+        rate = rates[-1] if jumps.all() else accepted[~jumps].mean()
+        step = min(1.0, step * np.exp(1.5 * (rate - 0.3) - (rate < 0.02)))
+        history.append(joined([w.particles for w in walkers]))
+        work.evaluations += chains
+    kept = history[:: -max(1, len(history) // 8)]
+    by_chain = np.arange(len(kept) * chains).reshape(len(kept), chains).T.ravel()
+    return Stage(
+        joined(kept)[by_chain],
+        stage.temperature,
+        ess=chains * max(refreshes, 0.5) / 1.5,
+        step=step,
+        flexible=np.mean(jump_rates) < (0.6 if stage.flexible else 0.3),
+        refreshes=refreshes,
+        acceptance=float(np.mean(rates)),
+        components=len(reference.mixture.weights),
+    )
+
+
+def _next_rise(log_ratio: Array, most: float) -> float:
+    """Bisect on a log scale, since a vague prior may need a first step of 1e-20."""
+    excess = log_ratio - log_ratio.max()
+
+    def tolerable(rise: float) -> bool:
+        return effective_size(np.exp(np.maximum(rise * excess, -100))) >= _KEEP * len(excess)
+
+    if tolerable(most):
+        return most
+    # At the lower bound the better half of the particles keep a weight above 1/e.
+    low = min(1 / max(-np.median(excess), 1e-300), most)
+    high = most
+    while high > 1.05 * low:
+        middle = np.sqrt(low) * np.sqrt(high)
+        low, high = (middle, high) if tolerable(middle) else (low, middle)
+    return float(low)
+
+
+def _start(work: Work, chains: int, rng: np.random.Generator) -> Stage:
+    """Draws from the base where the density is not zero, however few and far out those are."""
+    wanted = (8 if work.cost < 2e4 else 4) * chains
+    points = work.density.draw(wanted, rng)
+    found = [_possible(points, work)]
+    if len(found[0]) >= wanted // 8:
+        return Stage(found[0], 0.0, len(found[0]))
+    centre = np.median(points, axis=1, keepdims=True)
+    tried = wanted
+    while sum(map(len, found)) < wanted // 8 and work.evaluations < work.budget / 3:
+        count = min(tried, 16 * wanted)
+        widening = np.exp(rng.uniform(-3, 3, count).clip(0))  # half are left as drawn
+        wider = centre + widening * (work.density.draw(count, rng) - centre)
+        wider[work.density.discrete] = wider[work.density.discrete].round()
+        found.append(_possible(wider, work))
+        tried += count
+        work.report("searching", 3 * work.evaluations / work.budget)
+    particles = joined(found)
+    if len(particles) < 4:
+        raise NothingPossible(tried)
+    # Moves at a temperature of almost zero turn these into draws from the base.
+    stage = Stage(particles, 1e-300, len(particles))
+    weights = np.full(len(particles), 1 / len(particles))
+    for _ in range(6):
+        stage = advance(stage, weights, chains, work, rng)
+        weights = stage.sample.weights
+    return stage
+
+
+def _possible(points: Array, work: Work) -> Particles:
+    pieces = [points[:, piece] for piece in work.pieces(points.shape[1])]
+    particles = joined(list(work.map(lambda x: Particles(x, *work.evaluate(x)), pieces)))
+    work.evaluations += len(particles)
+    return particles[np.isfinite(particles.log_ratio)]

@@ -1,0 +1,138 @@
+"""The second pass: unbiased weights for fresh draws from a frozen reference.
+
+With a good reference this is one importance step. With a poor one, each draw is tempered from the
+reference to the target on a fixed schedule, which keeps it unbiased.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from bfcompare.smc.moves import Particles, Walkers, joined, move, walkers_at
+from bfcompare.smc.reference import Reference
+from bfcompare.smc.sample import Array, Sample, effective_size, log_mean_exp, normalised, resample
+from bfcompare.smc.work import Work
+
+#: The error comes from at least this many independent blocks.
+BLOCKS = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    reference: Reference
+    #: Moves between the reference and the target, and their step.
+    moves: int = 0
+    step: float = 1.0
+
+
+@dataclass(frozen=True)
+class Weighing:
+    #: A row for each block.
+    log_weights: Array
+    #: Some of the draws, in the order of their blocks, with their weights.
+    kept: Particles
+    kept_log_weights: Array
+
+    @cached_property
+    def log_z(self) -> float:
+        return log_mean_exp(self.log_weights)
+
+    @cached_property
+    def mcse(self) -> float:
+        means = np.exp(self.log_weights - self.log_z).mean(axis=1)
+        return float(np.nan_to_num(means.std(ddof=1) / np.sqrt(len(means)), nan=np.inf))
+
+    @cached_property
+    def ess(self) -> float:
+        return effective_size(normalised(self.log_weights.ravel())) if len(self.kept) else 0.0
+
+    @property
+    def count(self) -> int:
+        return self.log_weights.size
+
+    @property
+    def sample(self) -> Sample:
+        """For fitting: the few largest weights are trimmed, as they would add only noise."""
+        weights = np.minimum(normalised(self.kept_log_weights), self.count**-0.5)
+        ess = effective_size(np.minimum(normalised(self.log_weights.ravel()), self.count**-0.5))
+        return Sample(self.kept.points, weights / weights.sum(), min(ess, effective_size(weights)))
+
+
+def merged(parts: list[Weighing]) -> Weighing:
+    return Weighing(
+        np.vstack([part.log_weights for part in parts]),
+        joined([part.kept for part in parts]),
+        np.hstack([part.kept_log_weights for part in parts]),
+    )
+
+
+def block_size(count: int) -> int:
+    return 2 ** int(np.log2(np.clip(count / BLOCKS, 2, 1024)))
+
+
+def weigh(plan: Plan, count: int, size: int, work: Work, rng: np.random.Generator) -> Weighing:
+    """Weigh about `count` draws, in blocks of this size."""
+    blocks = -(-count // size)
+    # A task is small enough to stay in cache, and for Ctrl-C not to wait.
+    draws_a_task = min(2e8 / work.cost / (1 + plan.moves), 4096, 2e5 / work.dimension)
+    together = max(1, int(draws_a_task / size))
+    counts = np.diff([*range(0, blocks, together), blocks])
+    keep = min(1.0, min(16_384 + 40 * work.dimension**2, 2e7 / work.dimension) / count)
+
+    def task(item: tuple[int, np.random.Generator]) -> Weighing:
+        blocks, rng = item
+        latent = plan.reference.mixture.draw(*_noise(blocks, size, work.dimension, rng))
+        walkers = walkers_at(latent, plan.reference, work)
+        walkers, log_weights = anneal(walkers, np.linspace(0, 1, plan.moves + 2), plan, work, rng)
+        kept = _thinned(walkers.particles, log_weights, keep, rng)
+        return Weighing(log_weights.reshape(blocks, size), *kept)
+
+    parts = []
+    for part in work.map(task, list(zip(counts, rng.spawn(len(counts)), strict=True))):
+        parts.append(part)
+        work.evaluations += part.count * (1 + plan.moves)
+        work.report("weighing", len(parts) / len(counts))
+    return merged(parts)
+
+
+def anneal(
+    walkers: Walkers, schedule: Array, plan: Plan, work: Work, rng: np.random.Generator
+) -> tuple[Walkers, Array]:
+    """Carry walkers along ``reference * weight ** power``, averaging their log weights."""
+    total = walkers.log_weights()
+    for power in schedule[1:-1]:
+        target = lambda w, power=power: power * w.log_weights()  # noqa: E731
+        walkers, _, _ = move(walkers, target, plan.step, plan.reference, work, rng)
+        total += walkers.log_weights()
+    return walkers, total / (len(schedule) - 1)
+
+
+def _noise(blocks: int, size: int, dimension: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Uniform selectors and normal noise, spread evenly within each block and independent between."""
+    shifts = rng.integers(2**52, size=(1 + dimension, blocks, 1))
+    # As the mantissa of a float between 1 and 2, the shifted bits need no conversion.
+    bits = _sobol(size, 1 + dimension)[:, None] ^ (shifts | np.float64(1).view(np.int64))
+    uniform = bits.view(np.float64).reshape(1 + dimension, -1)
+    uniform -= 1 - 2.0**-53
+    return uniform[0], ndtri(uniform[1:], out=uniform[1:])
+
+
+@lru_cache(maxsize=16)
+def _sobol(size: int, dimension: int) -> Array:
+    from scipy.stats import qmc  # slow to import
+
+    return (qmc.Sobol(dimension, scramble=False).random(size).T * 2**52).astype(np.int64, order="C")
+
+
+def _thinned(
+    particles: Particles, log_weights: Array, share: float, rng: np.random.Generator
+) -> tuple[Particles, Array]:
+    """Bound memory by resampling; each copy carries its part of the whole weight."""
+    if share == 1 or log_weights.max() == -np.inf:
+        possible = np.isfinite(log_weights)
+        return particles[possible], log_weights[possible]
+    count = int(np.ceil(share * len(particles)))
+    kept, copies = np.unique(resample(normalised(log_weights), count, rng), return_counts=True)
+    return particles[kept], log_mean_exp(log_weights) + np.log(copies * len(particles) / count)

@@ -1,0 +1,107 @@
+"""The density being integrated, the effort spent on it, and the threads that share it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from bfcompare.smc.sample import Array
+
+#: The work budget, in the rough nanoseconds of `Density.cost`, and its bounds in evaluations.
+_BUDGET, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 3e10, 300_000, 30_000_000
+#: Less work than this, in the same units, is not worth handing to another thread.
+THREAD_GRAIN = 1e6
+
+
+class Density(Protocol):
+    """``exp(base + ratio)``, where the base is usually a prior and the ratio a likelihood."""
+
+    #: Which coordinates are integers.
+    discrete: Array
+    #: Rough nanoseconds for one point.
+    cost: float
+    #: Whether it must stay on one thread.
+    foreign: bool
+
+    def __call__(self, points: Array) -> tuple[Array, Array]: ...
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array: ...
+
+
+#: Told what is being done, and how much of that is done, from 0 to 1.
+Report = Callable[[str, float], None]
+
+
+@dataclass
+class Work:
+    density: Density
+    report: Report
+    pool: ThreadPoolExecutor | None
+    evaluations: int = 0
+    #: Whether the density has been NaN or +inf anywhere.
+    met_undefined: bool = False
+
+    @property
+    def dimension(self) -> int:
+        return len(self.density.discrete)
+
+    @property
+    def cost(self) -> float:
+        return self.density.cost + 100 + 20 * self.dimension + 0.07 * self.dimension**2
+
+    @property
+    def budget(self) -> int:
+        """Counted in evaluations, not seconds, so that a seed fixes the result."""
+        return int(np.clip(_BUDGET / self.cost, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS))
+
+    @property
+    def left(self) -> int:
+        return self.budget - self.evaluations
+
+    def evaluate(self, points: Array) -> tuple[Array, Array]:
+        """The log base and log ratio. Where either is undefined, both count as -inf."""
+        base, ratio = self.density(points)
+        if (impossible := ~np.isfinite(base + ratio)).any():
+            self.met_undefined |= bool(is_undefined(base, ratio).any())
+            base[impossible] = ratio[impossible] = -np.inf
+        return base, ratio
+
+    def pieces(self, count: int) -> list[slice]:
+        """Cut a batch for the threads. How it is cut depends on the work, never on the cores."""
+        pieces = 2 ** int(np.log2(np.clip(count * self.cost / THREAD_GRAIN, 1, 2 + count // 128)))
+        return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+    def map[T, R](self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        def quietly(item: T) -> R:
+            with np.errstate(all="ignore"):
+                return task(item)
+
+        return self.pool.map(quietly, items) if self.pool and len(items) > 1 else map(task, items)
+
+
+def is_undefined(base: Array, ratio: Array) -> Array:
+    return (base != -np.inf) & ~(base + ratio < np.inf)
+
+
+@contextmanager
+def working_on(density: Density, report: Report) -> Iterator[Work]:
+    """Use as many threads as BLAS may, in its place: that obeys OMP_NUM_THREADS and joblib."""
+    blas = _thread_controller()
+    threads = min((library["num_threads"] for library in blas.info()), default=1)
+    pool = ThreadPoolExecutor(min(threads, 8)) if threads > 1 and not density.foreign else None
+    try:
+        with blas.limit(limits=1), np.errstate(all="ignore"):
+            yield Work(density, report, pool)
+    finally:
+        if pool:
+            pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _thread_controller() -> Any:
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,100 @@
+"""The routes that leave NumPy's batches: random draws, and operations run a particle at a time."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.typing import NDArray
+from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.random.op import RandomVariable
+
+from bfcompare.target.batch.expression import Expr, Shape, apply, constant, pad, widest
+from bfcompare.target.batch.program import RANDOM
+
+Array = NDArray[Any]
+
+
+def perform(node: Apply[Any], values: Sequence[Any]) -> list[Any]:
+    """Run one PyTensor node on plain values, without compiling it."""
+    op = node.op
+    if isinstance(op, Blockwise):
+        core = op._create_dummy_core_node(node.inputs)
+        run = np.vectorize(lambda *args: _one_or_many(perform(core, args)), signature=op.signature)
+        return list(run(*values)) if len(node.outputs) > 1 else [run(*values)]
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    op.perform(node, list(values), storage)
+    return [cell[0] for cell in storage]
+
+
+def _one_or_many(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+def plain(x: Any) -> Any:
+    return x.value if isinstance(x, Expr) else x
+
+
+def each_particle(function: Callable[[list[Any]], Sequence[Any]], args: list[Any]) -> list[Expr]:
+    """Call a function of one particle's values for every particle."""
+    varying = [i for i, arg in enumerate(args) if isinstance(arg, Expr) and not arg.constant]
+    fixed = [plain(arg) for arg in args]
+    examples = [constant(value).value for value in function(fixed)]
+    ends = np.cumsum([0] + [example.size for example in examples])
+
+    def kernel(*batches: Array) -> Array:
+        results = np.full((len(batches[0]), ends[-1]), np.nan)
+        values = fixed.copy()
+        for particle, row in enumerate(results):
+            for position, batch in zip(varying, batches, strict=True):
+                values[position] = batch[particle, ...]
+            try:
+                outputs = function(values)
+            except (ArithmeticError, ValueError):
+                continue  # left as NaN, which is reported unless it is far out in a tail
+            for output, start, stop in zip(outputs, ends, ends[1:], strict=False):
+                row[start:stop] = np.ravel(output)
+        return results
+
+    joined = apply("foreign", kernel, [args[i] for i in varying])
+    return [
+        apply("item", _item, [joined], int(start), example.shape, example.dtype)
+        for start, example in zip(ends, examples, strict=False)
+    ]
+
+
+def _item(joined: Array, start: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    entries = joined[:, start : start + np.prod(shape, dtype=int)]
+    return entries.reshape(len(joined), *shape).astype(dtype, copy=False)
+
+
+def compiled(output: Variable[Any, Any], inputs: dict[Variable[Any, Any], Expr]) -> Expr:
+    """Leave a whole graph to PyTensor's compiler."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Numba will use object mode")
+        function = pm.compile(list(inputs), [output], allow_input_downcast=True)
+    if all(x.constant for x in inputs.values()):
+        return constant(function(*map(plain, inputs.values()))[0])
+    return each_particle(lambda values: function(*values), list(inputs.values()))[0]
+
+
+def draw(op: RandomVariable, size: Expr | None, parameters: Sequence[Expr]) -> Expr:
+    """A random draw for each particle; NaN where its parameters are invalid."""
+    stacks = [p.shape[: len(p.shape) - n] for p, n in zip(parameters, op.ndims_params, strict=True)]
+    shape = np.broadcast_shapes(*stacks) if size is None else tuple(size.value.tolist())
+    parameters = [pad(p, len(shape) + n) for p, n in zip(parameters, op.ndims_params, strict=True)]
+    support = tuple(op._supp_shape_from_params([p.value for p in parameters])) if op.ndim_supp else ()
+
+    def kernel(generators: Array, *values: Array) -> Array:
+        rng, count = generators[0] or np.random.default_rng(0), len(generators)
+        try:
+            return np.asarray(op.rng_fn(rng, *values, (count, *shape)), dtype=widest(op.dtype))
+        except (ValueError, OverflowError):
+            if count == 1:
+                return np.full((1, *shape, *map(int, support)), np.nan)
+        rows = ([v[i % len(v)][None] for v in values] for i in range(count))
+        return np.concatenate([kernel(generators[:1], *row) for row in rows])
+
+    return apply("draw", kernel, [RANDOM, *parameters])

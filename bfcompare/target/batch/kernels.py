@@ -1,0 +1,108 @@
+"""Batched NumPy versions of operations that NumPy lacks, or runs one entry at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Array = NDArray[Any]
+
+
+def sigmoid(x: Array, out: Array | None = None) -> Array:
+    out = np.negative(x, out=out)
+    np.exp(out, out=out)
+    out += 1
+    return np.reciprocal(out, out=out)
+
+
+def softplus(x: Array, out: Array | None = None) -> Array:
+    if x.max(initial=0) < 700:  # exp cannot overflow, which saves three passes
+        out = np.exp(x, out=out)
+        return np.log1p(out, out=out)
+    return np.add(np.log1p(np.exp(-np.abs(x))), np.maximum(x, 0), out=out)
+
+
+def log1mexp(x: Array, out: Array | None = None) -> Array:
+    return np.positive(np.where(x < -0.693, np.log1p(-np.exp(x)), np.log(-np.expm1(x))), out=out)
+
+
+def where(condition: Array, yes: Array, no: Array, out: Array | None = None) -> Array:
+    # Most conditions in a density guard an edge case, and so come out the same throughout.
+    if out is not None and not condition.any():
+        result = no
+    elif out is not None and condition.all():
+        result = yes
+    else:
+        result = np.where(condition, yes, no)
+    if out is None:
+        return result
+    np.copyto(out, result)
+    return out
+
+
+def check(log_density: Array, valid: Array, _message: str) -> Array:
+    """PyMC's rule: a distribution with invalid parameters has zero density."""
+    if valid.all() and len(log_density) >= len(valid):
+        return log_density
+    return np.where(valid.reshape(-1, *(1,) * (log_density.ndim - 1)), log_density, -np.inf)
+
+
+def logsumexp(x: Array, axis: tuple[int, ...]) -> Array:
+    total = np.exp(x).sum(axis)
+    if 1e-290 < total.min(initial=1) and total.max(initial=1) < np.inf:
+        return np.log(total, out=total)
+    top = np.nan_to_num(x.max(axis, keepdims=True), posinf=0, neginf=0)
+    return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)
+
+
+def linear(x: Array, matrix: Array, out: Array | None = None) -> Array:
+    return np.matmul(x, matrix.T, out=out)
+
+
+def sum_of_squares(x: Array) -> Array:
+    return np.einsum("ij,ij->i", x, x)
+
+
+def gather(x: Array, *indices: Array) -> Array:
+    """Index the leading axes by integers that differ from particle to particle."""
+    particle = np.arange(len(x)).reshape(-1, *(1,) * (indices[0].ndim - 1))
+    return x[(particle, *indices)]
+
+
+def scatter(x: Array, index: Array, shape: tuple[int, ...]) -> Array:
+    """Add entries into zeros at flat positions, which may repeat."""
+    result = np.zeros((np.prod(shape, dtype=int), len(x)), x.dtype)
+    np.add.at(result, index, x.T)
+    return result.T.reshape(len(x), *shape)
+
+
+def cholesky(x: Array) -> Array:
+    """The lower factor, or NaN for a matrix that is not positive definite."""
+    if x.shape[-1] <= 16:
+        try:
+            return np.linalg.cholesky(x)
+        except np.linalg.LinAlgError:
+            pass
+    result = np.empty(x.shape)
+    for index in np.ndindex(x.shape[:-2]):
+        upper, failed = lapack.dpotrf(x[index].T)
+        result[index] = np.nan if failed else upper.T
+    return result
+
+
+def solve_lower(matrix: Array, b: Array) -> Array:
+    """Forward substitution, for stacks of matrices and of right-hand-side columns."""
+    stack = np.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
+    size = matrix.shape[-1]
+    x = np.array(np.broadcast_to(b, stack + b.shape[-2:]), dtype=float)
+    if size > 16:
+        matrix = np.broadcast_to(matrix, (*stack, size, size))
+        for index in np.ndindex(stack):
+            solution, failed = lapack.dtrtrs(matrix[index].T, x[index], trans=1)
+            x[index] = np.nan if failed else solution
+        return x
+    for row in range(size):
+        x[..., row, :] -= (matrix[..., row, :row, None] * x[..., :row, :]).sum(-2)
+        x[..., row, :] /= matrix[..., row, row, None]
+    return x

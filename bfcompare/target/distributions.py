@@ -1,0 +1,116 @@
+"""What PyMC knows about each distribution, and what we can trust about it."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.logprob.basic import conditional_logp
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
+
+from bfcompare.target.batch.expression import Expr, broadcast, widest
+from bfcompare.target.batch.sums import total
+from bfcompare.target.batch.tracing import Tracer, Untraceable, Var, substitute
+
+IMPROPER = {"FlatRV": "Flat", "HalfFlatRV": "HalfFlat", "ICARRV": "ICAR"}
+
+_PLAIN_MULTIVARIATE = {"CategoricalRV", "DirichletRV", "MultinomialRV", "MvNormalRV"}
+#: Beside the plain ones, the distributions whose densities are known to integrate to one.
+_NORMALISED = {
+    *("AsymmetricLaplaceRV", "DiscreteWeibullRV", "ExGaussianRV", "HalfCauchyRV"),
+    *("HalfStudentTRV", "KumaraswamyRV", "WeibullBetaRV", "MixtureRV", "TruncatedRV"),
+    *("MvStudentTRV", "KroneckerNormalRV", "MatrixNormalRV", "ZeroSumNormalRV"),
+    *("AutoRegressiveRV", "RandomWalkRV"),
+}
+
+
+def kind(rv: Var) -> str:
+    return type(rv.owner.op).__name__
+
+
+def is_plain(op: Any) -> bool:
+    """Whether this is a library distribution whose density depends on nothing but its parameters."""
+    name = type(op).__name__
+    return (
+        isinstance(op, RandomVariable)
+        and type(op).__module__.startswith(("pytensor.", "pymc.distributions."))
+        and not isinstance(op, pm.distributions.custom.CustomDistRV)
+        and name not in IMPROPER
+        and (name in _PLAIN_MULTIVARIATE or not (op.ndim_supp or any(op.ndims_params)))
+        and name not in ("SimulatorRV", "MinibatchIndexRV")
+    )
+
+
+def components(rv: Var, model: pm.Model) -> list[Any]:
+    """The distribution of `rv` and those it is built from, such as a mixture's components."""
+    others = set(model.basic_RVs) - {rv}
+    ops = [v.owner.op for v in ancestors([rv], blockers=others) if v.owner and v not in others]
+    ops += [op.base_rv_op for op in ops if hasattr(op, "base_rv_op")]
+    return [op for op in ops if isinstance(op, RandomVariable | SymbolicRandomVariable)]
+
+
+def is_normalised(op: Any) -> bool:
+    return is_plain(op) or type(op).__name__ in _NORMALISED
+
+
+class Densities:
+    """The log density of each of a model's variables, at values given as expressions."""
+
+    def __init__(self, model: pm.Model) -> None:
+        self._model = model
+        self.trace = Tracer()
+
+    def bind(self, rv: Var, value: Expr) -> None:
+        self.trace.bind(rv, value)
+        self.trace.bind(self._values[rv], value)
+
+    def parameters(self, rv: Var) -> list[Expr]:
+        return [self.trace(parameter) for parameter in rv.owner.op.dist_params(rv.owner)]
+
+    def log_density(self, rv: Var, value: Expr) -> Expr:
+        """The total log density of a variable whose parents have been bound."""
+        if is_plain(rv.owner.op):
+            return self.plain_log_density(rv, value, self.parameters(rv))
+        if rv not in self._values:  # a part of one of the model's variables
+            stand_in = rv.type()
+            self.trace.bind(stand_in, value)
+            return self.summed(pm.logp(rv, stand_in, warn_rvs=False))
+        self.trace.bind(self._values[rv], value)
+        return self.summed(self._derived[self._values[rv]])
+
+    def plain_log_density(self, rv: Var, value: Expr, parameters: Sequence[Expr]) -> Expr:
+        args = [value, *parameters]
+        types = tuple((widest(x.probe.dtype).name, len(x.shape)) for x in args)
+        inputs, output = _template(rv.owner.op, types)
+        (terms,) = substitute(inputs, [output], args)
+        size = self.trace(rv.owner.op.size_param(rv.owner))
+        shape = () if size is None else tuple(size.value.tolist())
+        return total(broadcast(terms, np.broadcast_shapes(terms.shape, shape)))
+
+    def summed(self, terms: Var) -> Expr:
+        try:
+            return total(self.trace.batched(terms))
+        except Untraceable:
+            return self.trace(terms.sum())
+
+    @cached_property
+    def _values(self) -> dict[Var, Var]:
+        return {rv: rv.type() for rv in self._model.basic_RVs}
+
+    @cached_property
+    def _derived(self) -> dict[Var, Var]:
+        return conditional_logp(self._values, warn_rvs=False)
+
+
+@cache
+def _template(op: RandomVariable, types: tuple[tuple[str, int], ...]) -> tuple[list[Var], Var]:
+    """Building a graph takes longer than a small model's whole estimate, so build each once."""
+    with pytensor.config.change_flags(floatX="float64"):
+        inputs = [pt.tensor(dtype=dtype, shape=(None,) * ndim) for dtype, ndim in types]
+        rv = op.make_node(pt.random.rng(), None, *inputs[1:]).outputs[1]
+        return inputs, pm.logp(rv, inputs[0])

@@ -1,0 +1,122 @@
+"""The two integrals of a model, over its prior and over prior times likelihood, as arrays."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfcompare.errors import ModelError
+from bfcompare.target.batch.algebra import add_all, call
+from bfcompare.target.batch.expression import Expr
+from bfcompare.target.batch.program import Program
+from bfcompare.target.batch.sums import total
+from bfcompare.target.joint import Joint
+from bfcompare.target.variables import Parameter
+
+Array = NDArray[np.float64]
+
+#: The engine fits full covariance matrices, whose cost grows as the cube of this.
+MAX_PARAMETERS = 1000
+
+
+class Integrand:
+    """A density split into a base that can be drawn from, and a ratio. Columns are particles.
+
+    The base is the prior. A parameter with no sampler has a Cauchy base instead, and the ratio
+    makes up the difference.
+    """
+
+    def __init__(self, joint: Joint, factors: Sequence[Expr]) -> None:
+        self.joint = joint
+        self.parameters = joint.needed_for(factors)
+        self.inputs = [parameter.coordinates for parameter in self.parameters]
+        self.discrete = np.repeat(
+            np.array([p.discrete for p in self.parameters], bool), [x.size for x in self.inputs]
+        )
+        if len(self.discrete) > MAX_PARAMETERS:
+            largest = max(self.parameters, key=lambda parameter: parameter.coordinates.size)
+            raise ModelError(
+                f"The model has {len(self.discrete):,} parameters, and the limit is "
+                f'{MAX_PARAMETERS:,}. Integrate some out: "{largest.name}" has '
+                f"{largest.coordinates.size:,} of them."
+            )
+        base, ratio = [], list(factors)
+        for parameter in self.parameters:
+            if parameter.draw:
+                base.append(parameter.log_prior)
+            else:
+                stand_in = _log_cauchy(parameter.coordinates)
+                base.append(stand_in)
+                ratio.append(call("subtract", parameter.log_prior, stand_in))
+        self._base = Program([add_all(base)], self.inputs)
+        self._ratio = Program([add_all(ratio)], self.inputs)
+        self.cost = self._base.cost + self._ratio.cost
+        self.foreign = self._base.foreign or self._ratio.foreign
+
+    def __call__(self, points: Array) -> tuple[Array, Array]:
+        """The log base and log ratio; either may be NaN or infinite."""
+        (base,) = self._base(points.T)
+        if self.foreign and not (possible := np.isfinite(base)).all():
+            ratio = np.full(len(base), -np.inf)
+            ratio[possible] = self._ratio(points.T[possible])[0]
+            return base, ratio
+        return base, self._ratio(points.T)[0]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Draws from the base, which are only a start: the engine does not need them exact."""
+        blocks = [np.empty((0, count))]
+        for parameter, sampler in zip(self.parameters, self._samplers, strict=True):
+            blocks.append(_drawn(parameter, sampler, np.vstack(blocks), rng))
+        return np.vstack(blocks)
+
+    def complete(self, points: Array, rng: np.random.Generator) -> Array:
+        """Add draws of the parameters that were left out, to give a row for each in the model."""
+        ends = np.cumsum([x.size for x in self.inputs])
+        given = dict(zip(self.parameters, np.split(points, ends), strict=False))
+        blocks, inputs = [points[:0]], []
+        for parameter in self.joint.parameters:
+            if parameter not in given:
+                sampler = _sampler(parameter, inputs)
+                given[parameter] = _drawn(parameter, sampler, np.vstack(blocks), rng)
+            blocks.append(given[parameter])
+            inputs.append(parameter.coordinates)
+        return np.vstack(blocks)
+
+    @cached_property
+    def _samplers(self) -> list[Program | None]:
+        return [_sampler(p, self.inputs[:index]) for index, p in enumerate(self.parameters)]
+
+
+def posterior_integrand(joint: Joint) -> Integrand:
+    return Integrand(joint, [*joint.constraints.values(), *joint.likelihood.values()])
+
+
+def prior_integrand(joint: Joint) -> Integrand:
+    """Only the part of the prior whose mass is in doubt; it has no parameters if none is."""
+    return Integrand(joint, list(joint.constraints.values()))
+
+
+def _sampler(parameter: Parameter, parents: Sequence[Expr]) -> Program | None:
+    return Program([parameter.draw], parents) if parameter.draw else None
+
+
+def _log_cauchy(x: Expr) -> Expr:
+    return total(call("subtract", -np.log(np.pi), call("log1p", call("square", x))))
+
+
+def _drawn(
+    parameter: Parameter, sampler: Program | None, parents: Array, rng: np.random.Generator
+) -> Array:
+    shape = parameter.coordinates.size, parents.shape[1]
+    if sampler is None:
+        noise = rng.standard_cauchy(shape)
+        return noise.round() if parameter.discrete else noise
+    block: NDArray[Any] = sampler(parents.T, rng)[0].reshape(shape[::-1]).T.astype(float)
+    # A draw may round to the edge of its support, or fall outside a transform such as `ordered`.
+    for row in np.flatnonzero(~np.isfinite(block).all(axis=1)):
+        lost = ~np.isfinite(block[row])
+        spare = block[row, ~lost] if (~lost).sum() >= 20 else rng.standard_normal(shape[1])
+        block[row, lost] = rng.choice(spare, lost.sum())
+    return block

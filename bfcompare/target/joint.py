@@ -1,0 +1,104 @@
+"""Read a PyMC model as parameters, constraints on their prior, and a likelihood."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.variable import TensorVariable
+
+from bfcompare.errors import ModelError
+from bfcompare.target import checks
+from bfcompare.target.batch.algebra import call, cast
+from bfcompare.target.batch.expression import Expr, ancestry
+from bfcompare.target.batch.program import RANDOM
+from bfcompare.target.batch.sums import total
+from bfcompare.target.distributions import Densities
+from bfcompare.target.variables import Parameter, read_parameter
+
+Condition = Callable[[Mapping[str, Any]], Any]
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A snapshot of a model: later changes to its data do not reach it."""
+
+    model: pm.Model
+    densities: Densities
+    parameters: list[Parameter]
+    #: Further log factors of the prior, by name.
+    constraints: dict[str, Expr]
+    #: Log factors of the likelihood, by name.
+    likelihood: dict[str, Expr]
+
+    def needed_for(self, terms: Iterable[Expr]) -> list[Parameter]:
+        """The parameters that these terms depend on. Any normalised others integrate to one."""
+        used = set(ancestry(terms))
+        needed = []
+        for parameter in reversed(self.parameters):
+            if parameter.coordinates in used or not (parameter.normalised and parameter.draw):
+                needed.append(parameter)
+                used.update(ancestry([parameter.log_prior]))
+        return needed[::-1]
+
+
+def read_model(
+    model: pm.Model, potentials: Mapping[str, str], conditions: Sequence[Condition] = ()
+) -> Joint:
+    """Read a model, or refuse one that has no marginal likelihood."""
+    roles = checks.potential_roles(model, potentials)
+    checks.require_supported(model)
+    checks.require_proper(model, [p for p in model.potentials if roles[p.name] == "prior"])
+
+    densities = Densities(model)
+    with np.errstate(all="ignore"):
+        observed = {rv: densities.trace(model.rvs_to_values[rv]) for rv in model.observed_RVs}
+        for rv, value in observed.items():
+            densities.bind(rv, value)
+        parameters = [read_parameter(rv, model, densities) for rv in model.free_RVs]
+        likelihood = {rv.name: densities.log_density(rv, value) for rv, value in observed.items()}
+        constraints: dict[str, Expr] = {}
+        for potential in model.potentials:
+            factors = constraints if roles[potential.name] == "prior" else likelihood
+            factors[potential.name] = densities.summed(potential)
+        for number, condition in enumerate(conditions, 1):
+            holds = densities.trace(_evaluated(condition, model))
+            constraints[f"restriction {number}"] = barrier(holds)
+
+    priors = {parameter.name: parameter.log_prior for parameter in parameters}
+    for name, term in (priors | constraints | likelihood).items():
+        if RANDOM in ancestry([term]):
+            raise ModelError(
+                f'The density of "{name}" is itself random, as with pm.Minibatch, pm.Simulator or '
+                "a .dist() used as a parameter, so it has no single value. Give it all of the "
+                "data, and make each random parameter a named variable of the model."
+            )
+    return Joint(model, densities, parameters, constraints, likelihood)
+
+
+def barrier(holds: Expr) -> Expr:
+    """Zero where every entry of a condition holds, and -inf elsewhere."""
+    return total(call("where", cast(holds, np.dtype(bool)), 0.0, -np.inf))
+
+
+def _evaluated(condition: Condition, model: pm.Model) -> TensorVariable[Any, Any]:
+    try:
+        holds = pt.as_tensor(condition(dict(model.named_vars)))
+    except KeyError as error:
+        known = ", ".join(f'"{rv.name}"' for rv in [*model.free_RVs, *model.deterministics])
+        raise ModelError(f"The condition uses {error}, but the variables are {known}.") from None
+    except TypeError as error:
+        raise ModelError(
+            "The condition could not be applied to PyMC variables. Join comparisons with & and |, "
+            "as in (a < b) & (b < c), and negate with ~: Python's and, or, not and a < b < c "
+            "do not work on arrays."
+        ) from error
+    if holds.dtype != "bool" or set(model.free_RVs).isdisjoint(ancestors([holds])):
+        raise ModelError(
+            'The condition must be a comparison of free variables, such as lambda v: v["mu"] > 0. '
+            "To test equality of discrete variables, use pm.math.eq."
+        )
+    return holds

@@ -1,0 +1,160 @@
+"""Give each free variable coordinates in which its prior is easy to sample.
+
+Continuous coordinates range over the whole real line, through PyMC's own transforms. A variable
+whose scale is another parameter is non-centred, which removes the funnel from its prior.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.distributions.distribution import support_point
+from pymc.logprob.transforms import CircularTransform, IntervalTransform
+
+from bfcompare.target.batch import foreign
+from bfcompare.target.batch.algebra import call, cast
+from bfcompare.target.batch.expression import Expr, broadcast, constant, placeholder, widest
+from bfcompare.target.batch.sums import total
+from bfcompare.target.batch.tracing import Untraceable, Var, substitute
+from bfcompare.target.distributions import Densities, components, is_normalised, kind
+
+#: Distributions whose last two parameters are a location and a scale.
+_LOCATION_SCALE = {"NormalRV", "StudentTRV", "CauchyRV", "LaplaceRV", "LogisticRV", "GumbelRV"}
+_FIXED_TRANSFORMS = (transforms.log, transforms.logodds, transforms.simplex)
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A free variable as a function of its coordinates and those of its parents."""
+
+    name: str
+    coordinates: Expr
+    value: Expr
+    log_prior: Expr
+    #: Coordinates drawn from the prior, if it has a sampler.
+    draw: Expr | None
+    #: From a value back to its coordinates.
+    locate: Callable[[Expr], Expr]
+    discrete: bool = False
+    #: Whether `log_prior` is known to integrate to one.
+    normalised: bool = True
+
+
+def read_parameter(rv: Var, model: pm.Model, densities: Densities) -> Parameter:
+    """Read a free variable whose parents are bound in `densities`, and bind it in turn."""
+    parameter = _read(rv, model.rvs_to_transforms[rv], model, densities)
+    densities.bind(rv, parameter.value)
+    trusted = kind(rv) in ("CensoredRV", "DiracDeltaRV")
+    known = all(is_normalised(op) or (trusted and op is rv.owner.op) for op in components(rv, model))
+    return replace(parameter, name=rv.name, normalised=parameter.normalised and known)
+
+
+def _read(rv: Var, transform: Any, model: pm.Model, densities: Densities) -> Parameter:
+    trace = densities.trace
+    if kind(rv) == "DiracDeltaRV":
+        nothing = placeholder(np.zeros(0))
+        return Parameter("", nothing, trace(rv), constant(0.0), constant([]), lambda _: nothing)
+    if kind(rv) == "CensoredRV" and is_normalised(rv.owner.inputs[0].owner.op):
+        # Its atoms have no density, but the variable before censoring does.
+        inner, low, high = rv.owner.inputs
+        latent = _read(inner, None, model, densities)
+        value = call("minimum", call("maximum", latent.value, trace(low)), trace(high))
+        return replace(latent, value=value)
+    if kind(rv) in _LOCATION_SCALE and transform is None:
+        *others, location, scale = densities.parameters(rv)
+        if scale.positive and not scale.constant:
+            return _non_centred(rv, others, location, scale, densities)
+    try:
+        draw = trace.batched(rv)
+    except Untraceable:
+        draw = None
+    shape = draw.shape if draw else _shape(rv, densities)
+    if np.dtype(rv.dtype).kind != "f":
+        return _discrete(rv, shape, draw, densities)
+    return _transformed(rv, transform, shape, draw, densities)
+
+
+def _shape(rv: Var, densities: Densities) -> tuple[int, ...]:
+    return rv.type.shape if None not in rv.type.shape else densities.trace(support_point(rv)).shape
+
+
+def _coordinates(example: Expr) -> Expr:
+    """A draw makes the probe a point that the user's own functions can be expected to handle."""
+    return placeholder(np.nan_to_num(example.value, posinf=0, neginf=0))
+
+
+def _non_centred(
+    rv: Var, others: list[Expr], location: Expr, scale: Expr, densities: Densities
+) -> Parameter:
+    size = densities.trace(rv.owner.op.size_param(rv.owner))
+    standard = [*others, *(broadcast(constant(x), p.shape) for x, p in ((0.0, location), (1.0, scale)))]
+    draw = foreign.draw(rv.owner.op, size, standard)
+    z = _coordinates(draw)
+    return Parameter(
+        name="",
+        coordinates=z,
+        value=call("add", location, call("multiply", scale, z)),
+        log_prior=densities.plain_log_density(rv, z, standard),
+        draw=draw,
+        locate=lambda value: call("true_divide", call("subtract", value, location), scale),
+    )
+
+
+def _discrete(rv: Var, shape: tuple[int, ...], draw: Expr | None, densities: Densities) -> Parameter:
+    typical = broadcast(densities.trace(support_point(rv)), shape)
+    coordinates = _coordinates(typical)
+    proposed = cast(coordinates, widest(rv.dtype))
+    log_prior = densities.log_density(rv, proposed)
+    # An impossible value has no weight, but it must not reach an index or a user's function.
+    value = call("where", call("greater", log_prior, -np.inf), proposed, typical)
+    return Parameter("", coordinates, value, log_prior, draw, lambda x: x, discrete=True)
+
+
+def _transformed(
+    rv: Var, transform: Any, shape: tuple[int, ...], draw: Expr | None, densities: Densities
+) -> Parameter:
+    default = transforms._default_transform(rv.owner.op, rv)
+    covers_support = transform is None or _same(transform, default)
+    transform = transform or default
+    if isinstance(transform, CircularTransform):  # it would repeat the density for ever
+        transform = transforms.Interval(-np.pi, np.pi)
+
+    def through(method: str, x: Expr) -> Expr:
+        if transform is None:
+            return constant(0.0) if method == "log_jac_det" else x
+        if any(transform is fixed for fixed in _FIXED_TRANSFORMS):
+            return substitute(*_fixed_transform(transform, method, len(x.shape)), [x])[0]
+        stand_in = pt.tensor(dtype="float64", shape=x.shape)
+        densities.trace.bind(stand_in, x)
+        return densities.trace(getattr(transform, method)(stand_in, *rv.owner.inputs))
+
+    start = through("forward", draw or placeholder(np.full(shape, np.nan)))
+    coordinates = _coordinates(start)
+    value = through("backward", coordinates)
+    jacobian = total(through("log_jac_det", coordinates))
+    return Parameter(
+        name="",
+        coordinates=coordinates,
+        value=value,
+        log_prior=call("add", densities.log_density(rv, value), jacobian),
+        draw=start if draw else None,
+        locate=lambda x: through("forward", x),
+        normalised=covers_support,
+    )
+
+
+def _same(transform: Any, default: Any) -> bool:
+    if isinstance(transform, IntervalTransform) and isinstance(default, IntervalTransform):
+        return bool(transform.args_fn.__code__ is default.args_fn.__code__)
+    return type(transform) is type(default)
+
+
+@cache
+def _fixed_transform(transform: Any, method: str, ndim: int) -> tuple[list[Var], list[Var]]:
+    x = pt.tensor(dtype="float64", shape=(None,) * ndim)
+    return [x], [getattr(transform, method)(x)]
