@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bfcompare.smc.mixture import FLOORS, Mixture
+from bfcompare.smc.mixture import CENTRAL, Mixture, width_floors
 from bfcompare.smc.sample import Array, Sample, moments
 
 MAX_COMPONENTS = 32
-_MIDDLE_RUNG = np.array([0.02, 0.85, 0.06, 0.04, 0.02, 0.005, 0.005])
 
 
 def fit_mixture(sample: Sample, rng: np.random.Generator, *, split: bool) -> Mixture:
@@ -21,12 +20,16 @@ def fit_mixture(sample: Sample, rng: np.random.Generator, *, split: bool) -> Mix
     means, covariances = map(np.array, zip(*fits, strict=True))
     # Overweight small components: too few draws from one costs far more than too many.
     weights = shares.sum(axis=1) + 0.02 / len(shares)
-    mixture = Mixture(weights / weights.sum(), means, _factors(covariances), _MIDDLE_RUNG)
+    mixture = _mixture(weights, means, covariances)
     return _with_tails(mixture, small)
 
 
-def _factors(covariances: Array) -> Array:
-    return np.linalg.cholesky(covariances + 1e-12 * np.eye(covariances.shape[-1]))
+def _mixture(weights: Array, means: Array, covariances: Array) -> Mixture:
+    dimension = means.shape[1]
+    factors = np.linalg.cholesky(covariances + 1e-12 * np.eye(dimension))
+    widths = 3 * width_floors(dimension)
+    widths[CENTRAL] += 1 - widths.sum()
+    return Mixture(weights / weights.sum(), means, factors, widths)
 
 
 def _checked_moments(points: Array, weights: Array, ess: float) -> tuple[Array, Array]:
@@ -48,14 +51,13 @@ def _checked_moments(points: Array, weights: Array, ess: float) -> tuple[Array, 
 
 
 def _with_tails(mixture: Mixture, sample: Sample) -> Mixture:
-    _, table = mixture.evaluate(sample.points)
-    by_rung = table.reshape(len(mixture.weights), len(FLOORS), -1).sum(axis=0)
-    by_rung /= mixture.rung_weights[:, None]
-    weights = mixture.rung_weights
+    """Fit the weights of the widths by expectation-maximisation."""
+    weights, (_, table) = mixture.width_weights, mixture.evaluate(sample.points)
+    densities = table.reshape(len(mixture.weights), len(weights), -1).sum(axis=0) / weights[:, None]
     for _ in range(12):
-        weights = weights * (by_rung @ (sample.weights / (weights @ by_rung)))
-    weights = np.maximum(weights, FLOORS)
-    return replace(mixture, rung_weights=weights / weights.sum())
+        weights = weights * (densities @ (sample.weights / (weights @ densities)))
+    weights = np.maximum(weights, width_floors(len(sample.points)))
+    return replace(mixture, width_weights=weights / weights.sum())
 
 
 def _grown(sample: Sample) -> Mixture | None:
@@ -107,7 +109,7 @@ def _maximised(sample: Sample, shares: Array) -> Mixture:
     covariances = (centred * shares[:, None]) @ centred.mT
     # A little of the diagonal stops a component from collapsing onto a few points.
     covariances += covariances * np.eye(dimension) / (totals * sample.ess)[:, None, None] ** 2
-    return Mixture(totals / totals.sum(), means, _factors(covariances), _MIDDLE_RUNG)
+    return _mixture(totals, means, covariances)
 
 
 def _halves(points: Array, weights: Array) -> Array:

@@ -59,9 +59,9 @@ def enlist(particles: Particles, reference: Reference, rng: np.random.Generator)
     return Walkers(*known, latent, log_density + log_jacobian, odds)
 
 
-def walkers_at(latent: Array, reference: Reference, work: Work) -> Walkers:
+def walkers_at(latent: Array, reference: Reference, work: Work, distances: Array | None = None) -> Walkers:
     points, log_jacobian = reference.decode(latent)
-    log_density, odds = reference.mixture.evaluate(latent)
+    log_density, odds = reference.mixture.evaluate(latent, distances)
     return Walkers(points, *work.evaluate(points), latent, log_density + log_jacobian, odds)
 
 
@@ -88,5 +88,6 @@ def move(
     latent += np.sqrt(1 - steps**2) * (walkers.latent - mixture.centres(labels))
     proposed = walkers_at(latent, reference, work)
     accepted = np.log(threshold) < log_weights(proposed) - log_weights(walkers)
-    pairs = zip(vars(proposed).values(), vars(walkers).values(), strict=True)
-    return Walkers(*(np.where(accepted, new, old) for new, old in pairs)), jumps, accepted
+    for new, old in zip(vars(proposed).values(), vars(walkers).values(), strict=True):
+        np.copyto(new, old, where=~accepted)
+    return proposed, jumps, accepted

@@ -7,7 +7,7 @@ import numpy as np
 from bfcompare.smc.clustering import fit_mixture
 from bfcompare.smc.mixture import Mixture
 from bfcompare.smc.sample import Array, Sample, standardised
-from bfcompare.smc.warps import Standardise, Warp, fit_bend, fit_lattice, fit_stretch
+from bfcompare.smc.warps import Lattice, Standardise, Warp, fit_bend, fit_lattice, fit_straighten, fit_stretch
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,9 @@ class Reference:
         return latent, total
 
     @property
-    def cost(self) -> float:
-        """Rough nanoseconds to draw one point and find its density."""
-        components, dimension = self.mixture.means.shape
-        return 40 + dimension * (8 + 5 * len(self.warps)) + components * (20 + 0.07 * dimension**2)
+    def is_plain(self) -> bool:
+        plain_warps = all(isinstance(warp, Standardise | Lattice) for warp in self.warps)
+        return plain_warps and len(self.mixture.weights) == 1
 
 
 def fit_reference(
@@ -43,6 +42,7 @@ def fit_reference(
 ) -> Reference:
     """A Gaussian with heavy tails or, if `flexible`, with whatever warps and components pay."""
     warps: list[Warp] = []
+    sample = sample.thinned(int(max(4 * sample.ess, 2048)), rng)
 
     def apply(warp: Warp | None) -> None:
         nonlocal sample
@@ -61,5 +61,6 @@ def fit_reference(
         apply(fit_stretch(small()))
     apply(standardise())
     if flexible:
+        apply(fit_straighten(small()))
         apply(fit_bend(small()))
     return Reference(tuple(warps), fit_mixture(sample, rng, split=flexible))

@@ -10,9 +10,9 @@ import numpy as np
 from bfcompare.smc.diagnostics import has_heavy_tail
 from bfcompare.smc.moves import Particles, joined
 from bfcompare.smc.reference import Reference, fit_reference
-from bfcompare.smc.sample import Array, normalised, pooled
+from bfcompare.smc.sample import Sample, pooled
 from bfcompare.smc.tempering import Stage, advance, chain_count
-from bfcompare.smc.weighing import Plan, Weighing, block_size, merged, weigh
+from bfcompare.smc.weighing import BLOCKS, Plan, Weighing, block_size, merged, weigh
 from bfcompare.smc.work import Work
 import os
 DEBUG=os.environ.get("DEBUG")
@@ -21,55 +21,56 @@ def refine(
     stage: Stage, target: float, fewest: int, work: Work, rng: np.random.Generator
 ) -> tuple[Plan, Weighing]:
     """Weigh at least `fewest` draws, and more until the error is at most `target`."""
-    sample, flexible, moves, last_efficiency = stage.sample, stage.acceptance < 0.75, 0, 0.0
-    count = max(fewest // 16, 2048)
+    sample, flexible, moves, poor_rounds = stage.sample, stage.acceptance < 0.75, 0, 0
+    count, size, total = max(fewest // 16, 1024), block_size(fewest), None
     while True:
         import time; t=time.time()
         reference = fit_reference(sample, work.density.discrete, rng, flexible=flexible)
         t1=time.time()
-        plan, size = Plan(reference, moves, stage.step), block_size(count)
-        weighing = weigh(plan, count, size, work, rng)
-        large = count * (1 + moves) >= fewest
-        missing = min(_needed(weighing, target) - count, work.left // (1 + moves))
-        if large and weighing.mcse > target and 0 < missing < 3 * count:
-            weighing = merged([weighing, weigh(plan, missing, size, work, rng)])
-        if DEBUG: from bfcompare.smc.diagnostics import pareto_k; print(f"  fit {t1-t:.3f}s ess {sample.ess:.0f} K {len(reference.mixture.weights)} {[type(w).__name__[:3] for w in reference.warps]} | {time.time()-t1:.3f}s n {count} {weighing.count} moves {moves} eff {weighing.ess/weighing.count:.3f} logz {weighing.log_z:.4f} mcse {weighing.mcse:.4f} k {pareto_k(weighing):.2f}")
-        if large and weighing.mcse <= target and not has_heavy_tail(weighing):
-            return plan, weighing
-        if work.left < weighing.count * (1 + moves):
-            return plan, weighing
+        plan = Plan(reference, moves, stage.step)
+        latest = weigh(plan, count, size, work, rng)
+        total = _best(total, latest)
+        if DEBUG: from bfcompare.smc.diagnostics import pareto_k; print(f"  fit {t1-t:.3f}s ess {sample.ess:.0f} K {len(reference.mixture.weights)} {[type(w).__name__[:3] for w in reference.warps]} | {time.time()-t1:.3f}s n {latest.count} {total.count} moves {moves} eff {latest.ess/latest.count:.3f} logz {total.log_z:.4f} mcse {total.mcse:.4f} k {pareto_k(total):.2f}")
+        enough = total.count >= max(BLOCKS * size, 0.9 * fewest / (1 + moves))
+        if enough and total.mcse <= target and not has_heavy_tail(total):
+            return plan, total
+        if work.left <= 0 and len(total.log_weights) >= BLOCKS:
+            return plan, total
 
-        count, drawn = weighing.count, weighing.sample
-        efficiency = drawn.ess / count
+        drawn = latest.sample
+        efficiency = drawn.ess / latest.count
         flexible = flexible or efficiency < 0.9
-        well_fitted = sample.ess > work.dimension**2 / 2
-        if drawn.ess > chain_count(work) / 4:
-            sample = pooled(replace(sample, ess=sample.ess / 2), drawn)
+        poor_rounds += efficiency < 0.01 and sample.ess > work.dimension**2 / 4
+        if drawn.ess > chain_count(work) / 8:
+            sample = pooled(replace(sample, ess=sample.ess * 0.7), drawn)
         else:
             chains = int(np.clip(count * (1 + moves) / 16, chain_count(work), 8192))
-            weights = normalised(weighing.kept_log_weights) if weighing.ess else np.zeros(0)
-            stage = regrown(stage, weighing.kept, weights, reference, chains, work, rng)
+            stage = regrown(stage, drawn, latest.kept, reference, chains, work, rng)
             sample = stage.sample
 
-        wanted = max(fewest // (1 + moves), _needed(weighing, target), 2 * count * large)
-        count = min(wanted, (16 if efficiency > 0.9 else 4) * count)
-        if well_fitted and 0 < last_efficiency and max(efficiency, last_efficiency) < 0.01:
-            count, moves, efficiency = max(count // 4, 2048), 4 * moves + 4, 0.0
-        last_efficiency = efficiency
-        # Do not stop at a round that leaves too little for a larger one.
-        affordable = work.left // (1 + moves)
-        count = max(count if 2.5 * count < affordable else affordable, 256)
+        # The margin allows for the error's own error.
+        needed = min(1.2 * total.count * (total.mcse / target) ** 2, 1e12)
+        wanted = max(fewest / (1 + moves), BLOCKS * size, needed, 1.3 * enough * total.count)
+        growth = 16 if efficiency > 0.9 else 4 if efficiency > 0.2 else 2
+        count = int(min(wanted - total.count if total.count > wanted / 8 else wanted, growth * total.count))
+        if poor_rounds == 2:
+            count, moves, poor_rounds = count // 4, 4 * moves + 4, 0
+            size, total = block_size(count), None
+        count = max(min(count, work.left // (1 + moves)), size * (BLOCKS if work.left < count else 1))
 
 
-def _needed(weighing: Weighing, target: float) -> int:
-    """How many draws would reach the target, with a margin for the error's own error."""
-    return int(min(1.4 * weighing.count * (weighing.mcse / target) ** 2, 1e12))
+def _best(earlier: Weighing | None, latest: Weighing) -> Weighing:
+    """Count earlier rounds too, unless their poorer references would only add error."""
+    if earlier is None:
+        return latest
+    both = merged([earlier, latest])
+    return latest if len(latest.log_weights) >= BLOCKS // 2 and latest.mcse < both.mcse else both
 
 
 def regrown(
     stage: Stage,
+    drawn: Sample,
     seeds: Particles,
-    weights: Array,
     reference: Reference,
     chains: int,
     work: Work,
@@ -77,5 +78,5 @@ def regrown(
 ) -> Stage:
     """Start a fifth of the chains from a few points that the population had overlooked."""
     both = replace(stage, particles=joined([stage.particles, seeds]))
-    stage = advance(both, np.hstack([stage.sample.weights, weights / 4]), chains, work, rng, reference)
-    return advance(replace(stage, flexible=True), stage.sample.weights, chains, work, rng)
+    stage = advance(both, np.hstack([stage.sample.weights, drawn.weights / 4]), chains, work, rng, reference)
+    return advance(replace(stage, flexible=True, rest=0), stage.sample.weights, chains, work, rng)

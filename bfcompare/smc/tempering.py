@@ -14,10 +14,11 @@ from bfcompare.smc.sample import Array, Sample, effective_size, normalised, resa
 from bfcompare.smc.work import Work
 
 #: The share of the sample that each rise in temperature keeps, in effective size.
-_KEEP = 0.25
+import os
+_KEEP = float(os.environ.get('KEEP',0.25))
 #: A stage ends when chains have, on average, forgotten their state this many times.
-_REFRESHES = 2.5
-_MOST_MOVES = 48
+_REFRESHES = float(os.environ.get('REF',2.5))
+_MOST_MOVES = int(os.environ.get('MOV',48))
 
 
 class NothingPossible(Exception):
@@ -35,6 +36,8 @@ class Stage:
     step: float = 1.0
     #: Whether a plain Gaussian reference has proved too poor.
     flexible: bool = False
+    #: Stages to wait before trying a flexible one again, after it turned out plain.
+    rest: int = 0
     #: How many times the average chain forgot the ancestor that it started from.
     refreshes: float = np.inf
     acceptance: float = 1.0
@@ -48,7 +51,8 @@ class Stage:
 
 
 def chain_count(work: Work) -> int:
-    return 128 * int(np.ceil(max(256 if work.cost > 2e4 else 512, 8 * work.dimension) / 128))
+    fewest = 512 if work.cost < 2e4 else 256 if work.cost < 2e5 else 128
+    return 128 * int(np.ceil(max(fewest, 8 * work.dimension) / 128))
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,11 @@ def advance(
     reference: Reference | None = None,
 ) -> Stage:
     """Resample chains by weight and move them at the stage's temperature."""
+    flexible = stage.flexible and not stage.rest and stage.ess > int(os.environ.get('FL',0))*work.dimension
     if reference is None:
         ess = 1 / (0.5 / effective_size(weights) + 0.5 / stage.ess)
         sample = Sample(stage.particles.points, weights, min(ess, effective_size(weights)))
-        reference = fit_reference(sample, work.density.discrete, rng, flexible=stage.flexible)
+        reference = fit_reference(sample, work.density.discrete, rng, flexible=flexible)
     starts = stage.particles[resample(weights, chains, rng)]
     pieces = work.pieces(chains)
     groups = [(enlist(starts[p], reference, r), r) for p, r in zip(pieces, rng.spawn(len(pieces)), strict=True)]
@@ -119,6 +124,7 @@ def advance(
         ess=chains * max(refreshes, 0.5) / 1.5,
         step=step,
         flexible=np.mean(jump_rates) < (0.6 if stage.flexible else 0.3),
+        rest=2 if flexible and reference.is_plain else max(stage.rest - 1, 0),
         refreshes=refreshes,
         acceptance=float(np.mean(rates)),
         components=len(reference.mixture.weights),

@@ -141,6 +141,45 @@ def fit_stretch(sample: Sample) -> Stretch | None:
     return None if best is None else Stretch(np.array(hubs), mean[hubs], rates(best) / spread[hubs].T)
 
 
+@dataclass(frozen=True)
+class Straighten:
+    """Removes the curve in how standardised coordinates follow a few hubs, which are left alone."""
+
+    hubs: Array
+    coefficients: Array
+
+    def forward(self, x: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        return x - self.coefficients @ _curves(x[self.hubs]), np.zeros(())
+
+    def backward(self, y: Array) -> tuple[Array, Array]:
+        return y + self.coefficients @ _curves(y[self.hubs]), np.zeros(())
+
+
+def _curves(hubs: Array) -> Array:
+    return np.vstack([np.tanh(0.6 * (hubs - knot)) for knot in (-2.0, -0.7, 0.7, 2.0)])
+
+
+def fit_straighten(sample: Sample) -> Straighten | None:
+    """`sample` is standardised."""
+    x, weights = sample.points, sample.weights
+    _, pull = _entropy(x, weights)
+    bowls = np.minimum(np.square(x), 9)
+    bowls, _, _ = standardised(bowls - x * ((bowls * x) @ weights)[:, None], weights)
+    gain = np.square((pull * weights) @ bowls.T) / (np.square(pull) @ weights)[:, None]
+    np.fill_diagonal(gain, 0)
+    worth = gain.sum(axis=0) - (1.5 * len(x) + 16) / sample.ess
+    hubs = np.argsort(-worth)[: min(6, len(x) // 2, (worth > max(0.02, worth.max() / 5)).sum())]
+    if not len(hubs):
+        return None
+    design = np.vstack([np.ones_like(weights), x[hubs], curves := _curves(x[hubs])])
+    gram = (design * weights) @ design.T
+    gram[-len(curves) :, -len(curves) :] += np.eye(len(curves)) * 3 / sample.ess
+    coefficients = np.linalg.solve(gram, (design * weights) @ x.T)[-len(curves) :].T
+    coefficients[hubs] = 0
+    gained = _entropy(x, weights)[0] - _entropy(x - coefficients @ curves, weights)[0]
+    return Straighten(hubs, coefficients) if gained > coefficients.size / sample.ess else None
+
+
 #: Tails begin to bend at about this many standard deviations.
 _KNEE = 2.0
 

@@ -5,7 +5,7 @@ reference to the target on a fixed schedule, which keeps it unbiased.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -41,8 +41,10 @@ class Weighing:
 
     @cached_property
     def mcse(self) -> float:
+        if len(self.log_weights) < 2 or self.log_z == -np.inf:
+            return np.inf
         means = np.exp(self.log_weights - self.log_z).mean(axis=1)
-        return float(np.nan_to_num(means.std(ddof=1) / np.sqrt(len(means)), nan=np.inf))
+        return float(means.std(ddof=1) / np.sqrt(len(means)))
 
     @cached_property
     def ess(self) -> float:
@@ -55,6 +57,8 @@ class Weighing:
     @property
     def sample(self) -> Sample:
         """For fitting: the few largest weights are trimmed, as they would add only noise."""
+        if not len(self.kept):
+            return Sample(self.kept.points, np.zeros(0), 0.0)
         weights = np.minimum(normalised(self.kept_log_weights), self.count**-0.5)
         ess = effective_size(np.minimum(normalised(self.log_weights.ravel()), self.count**-0.5))
         return Sample(self.kept.points, weights / weights.sum(), min(ess, effective_size(weights)))
@@ -79,12 +83,12 @@ def weigh(plan: Plan, count: int, size: int, work: Work, rng: np.random.Generato
     draws_a_task = min(2e8 / work.cost / (1 + plan.moves), 4096, 2e5 / work.dimension)
     together = max(1, int(draws_a_task / size))
     counts = np.diff([*range(0, blocks, together), blocks])
-    keep = min(1.0, min(16_384 + 40 * work.dimension**2, 2e7 / work.dimension) / count)
+    keep = min(1.0, min(16_384 + 10 * work.dimension**2, 1e7 / work.dimension) / count)
 
     def task(item: tuple[int, np.random.Generator]) -> Weighing:
         blocks, rng = item
-        latent = plan.reference.mixture.draw(*_noise(blocks, size, work.dimension, rng))
-        walkers = walkers_at(latent, plan.reference, work)
+        latent, distances = plan.reference.mixture.draw(*_noise(blocks, size, work.dimension, rng))
+        walkers = walkers_at(latent, plan.reference, work, distances)
         walkers, log_weights = anneal(walkers, np.linspace(0, 1, plan.moves + 2), plan, work, rng)
         kept = _thinned(walkers.particles, log_weights, keep, rng)
         return Weighing(log_weights.reshape(blocks, size), *kept)
@@ -111,19 +115,21 @@ def anneal(
 
 def _noise(blocks: int, size: int, dimension: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Uniform selectors and normal noise, spread evenly within each block and independent between."""
-    shifts = rng.integers(2**52, size=(1 + dimension, blocks, 1))
-    # As the mantissa of a float between 1 and 2, the shifted bits need no conversion.
-    bits = _sobol(size, 1 + dimension)[:, None] ^ (shifts | np.float64(1).view(np.int64))
-    uniform = bits.view(np.float64).reshape(1 + dimension, -1)
-    uniform -= 1 - 2.0**-53
-    return uniform[0], ndtri(uniform[1:], out=uniform[1:])
+    net = _sobol(size)[: 1 + dimension, None]
+    shifted = net ^ rng.integers(2**52, size=(len(net), blocks, 1))
+    uniform = (shifted.reshape(len(net), -1) + 0.5) * 2.0**-52
+    noise = np.empty((dimension, blocks * size))
+    ndtri(uniform[1:], out=noise[: len(net) - 1])
+    rng.standard_normal(out=noise[len(net) - 1 :])
+    return uniform[0], noise
 
 
-@lru_cache(maxsize=16)
-def _sobol(size: int, dimension: int) -> Array:
+@cache
+def _sobol(size: int) -> Array:
+    """Sixteen dimensions only: beyond that, even spacing gains less than the quantiles cost."""
     from scipy.stats import qmc  # slow to import
 
-    return (qmc.Sobol(dimension, scramble=False).random(size).T * 2**52).astype(np.int64, order="C")
+    return (qmc.Sobol(16, scramble=False).random(size).T * 2**52).astype(np.int64, order="C")
 
 
 def _thinned(

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from bfcompare.smc.sample import Array
 
 #: The work budget, in the rough nanoseconds of `Density.cost`, and its bounds in evaluations.
-_BUDGET, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 3e10, 300_000, 30_000_000
+_BUDGET, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 1.5e10, 100_000, 30_000_000
 #: Less work than this, in the same units, is not worth handing to another thread.
 THREAD_GRAIN = 1e6
 
@@ -52,7 +52,7 @@ class Work:
 
     @property
     def cost(self) -> float:
-        return self.density.cost + 100 + 20 * self.dimension + 0.07 * self.dimension**2
+        return self.density.cost + 300 + 30 * self.dimension + 0.07 * self.dimension**2
 
     @property
     def budget(self) -> int:

@@ -50,6 +50,7 @@ class Integrand:
                 stand_in = _log_cauchy(parameter.coordinates)
                 base.append(stand_in)
                 ratio.append(call("subtract", parameter.log_prior, stand_in))
+        self.bases, self.log_density = base, add_all(base + ratio)
         self._base = Program([add_all(base)], self.inputs)
         self._ratio = Program([add_all(ratio)], self.inputs)
         self.cost = self._base.cost + self._ratio.cost
@@ -70,6 +71,10 @@ class Integrand:
         for parameter, sampler in zip(self.parameters, self._samplers, strict=True):
             blocks.append(_drawn(parameter, sampler, np.vstack(blocks), rng))
         return np.vstack(blocks)
+
+    def reduce(self, points: Array) -> Array:
+        """Points of the whole integrand as points of this one, which is the whole."""
+        return points
 
     def complete(self, points: Array, rng: np.random.Generator) -> Array:
         """Add draws of the parameters that were left out, to give a row for each in the model."""

@@ -7,7 +7,6 @@ in order.
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,48 +30,72 @@ class _Labelled:
         return np.concatenate([table, -table.sum(0, keepdims=True)]) if self.simplex else table
 
 
+@dataclass(frozen=True)
+class _Symmetry:
+    labels: int
+    labelled: list[_Labelled]
+    #: The rows whose values are labels: which component each observation belongs to.
+    members: NDArray[np.int64]
+
+    def key(self, points: Array) -> Array:
+        """What is put in order: a location if there is one, since those tend to differ most."""
+        return max(self.labelled, key=lambda p: (not p.simplex, p.real)).table(points)[:, 0]
+
+    def relabel(self, points: Array, order: NDArray[np.int64]) -> Array:
+        result = points.copy()
+        for part in self.labelled:
+            permuted = np.take_along_axis(part.table(points), order[:, None], axis=0)
+            result[part.rows] = permuted[: len(part.rows)]
+        members = points[self.members].astype(int)
+        result[self.members] = np.take_along_axis(order.argsort(axis=0), members, axis=0)
+        return result
+
+
 class Folded:
     """An integrand cut down to one labelling, and scaled up to match."""
 
-    def __init__(self, whole: Integrand, labelled: list[_Labelled], labels: int) -> None:
-        self._whole, self._labelled, self._labels = whole, labelled, labels
-        self._key = max(labelled, key=lambda part: (part.real, not part.simplex))
+    def __init__(self, whole: Integrand, symmetry: _Symmetry) -> None:
+        self._whole, self._symmetry = whole, symmetry
         self.discrete, self.cost, self.foreign = whole.discrete, whole.cost, whole.foreign
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         base, ratio = self._whole(points)
-        in_order = (np.diff(self._key.table(points)[:, 0], axis=0) > 0).all(axis=0)
-        return np.where(in_order, base + math.lgamma(self._labels + 1), -np.inf), ratio
+        in_order = (np.diff(self._symmetry.key(points), axis=0) > 0).all(axis=0)
+        return np.where(in_order, base + math.lgamma(self._symmetry.labels + 1), -np.inf), ratio
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        points = self._whole.draw(count, rng)
-        return _relabelled(points, self._labelled, self._key.table(points)[:, 0].argsort(axis=0))
+        return self.reduce(self._whole.draw(count, rng))
+
+    def reduce(self, points: Array) -> Array:
+        return self._symmetry.relabel(points, self._symmetry.key(points).argsort(axis=0))
 
     def complete(self, points: Array, rng: np.random.Generator) -> Array:
         """Unfold, so that the draws are from the posterior of the model as written."""
-        order = rng.random((self._labels, points.shape[1])).argsort(axis=0)
-        return self._whole.complete(_relabelled(points, self._labelled, order), rng)
+        order = rng.random((self._symmetry.labels, points.shape[1])).argsort(axis=0)
+        return self._whole.complete(self._symmetry.relabel(points, order), rng)
 
 
-def folded(integrand: Integrand, rng: np.random.Generator) -> Integrand | Folded:
+def folded(integrand: Integrand) -> Folded | None:
     """Fold the integrand if permuting some axis of its parameters changes nothing."""
     lengths = {n for p in integrand.parameters for n in p.value.shape if 1 < n <= MAX_LABELS}
     if not lengths:
-        return integrand
-    points = integrand.draw(24, rng)
+        return None
+    points = integrand.draw(24, np.random.default_rng(0))
     expected = np.add(*integrand(points))
-    finite = np.isfinite(expected)
+    points, expected = points[:, np.isfinite(expected)], expected[np.isfinite(expected)]
+    if len(expected) < 12:
+        return None
     starts = np.cumsum([0] + [x.size for x in integrand.inputs])
     for labels in sorted(lengths, reverse=True):
         parts = (_labelled(*pair, labels) for pair in zip(integrand.parameters, starts, strict=False))
-        labelled = [part for part in parts if part]
+        members = integrand.discrete & ((points >= 0) & (points < labels)).all(axis=1)
+        symmetry = _Symmetry(labels, [part for part in parts if part], np.flatnonzero(members))
         # A swap and a rotation generate every permutation.
-        generators: Any = [1, 0, *range(2, labels)], np.roll(range(labels), 1)
-        moved = (_relabelled(points, labelled, np.array(g)[:, None]) for g in generators)
-        gaps = (np.add(*integrand(x))[finite] - expected[finite] for x in moved)
-        if labelled and finite.sum() >= 12 and all(np.abs(gap).max() < 1e-7 for gap in gaps):
-            return Folded(integrand, labelled, labels)
-    return integrand
+        generators = np.array([[1, 0, *range(2, labels)], np.roll(range(labels), 1)])[..., None]
+        moved = (np.add(*integrand(symmetry.relabel(points, order))) for order in generators)
+        if symmetry.labelled and all(np.abs(value - expected).max() < 1e-7 for value in moved):
+            return Folded(integrand, symmetry)
+    return None
 
 
 def _labelled(parameter: Parameter, start: int, labels: int) -> _Labelled | None:
@@ -84,11 +107,3 @@ def _labelled(parameter: Parameter, start: int, labels: int) -> _Labelled | None
     if len(rows) < labels - 1:
         return None
     return _Labelled(rows.reshape(len(rows), -1), len(rows) < labels, not parameter.value.positive)
-
-
-def _relabelled(points: Array, labelled: list[_Labelled], order: NDArray[np.int64]) -> Array:
-    result = points.copy()
-    for part in labelled:
-        permuted = np.take_along_axis(part.table(points), order[:, None], axis=0)
-        result[part.rows] = permuted[: len(part.rows)]
-    return result

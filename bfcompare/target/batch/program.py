@@ -18,7 +18,12 @@ RANDOM = Expr("input", np.array([None]))
 _MAY_ALIAS = MOVES | {"check", "item"}
 #: Rough nanoseconds an entry. They size the work, and must not depend on the machine: a seed has
 #: to give the same result everywhere.
-_COSTS = {"exp": 1.0, "log": 1.0, "softplus": 3.0, "gammaln": 15.0, "log_ndtr": 15.0, "power": 4.0}
+_COSTS = {
+    **dict.fromkeys(["exp", "log", "log1p", "sqrt", "take", "where", "concatenate"], 1.0),
+    **dict.fromkeys(["softplus", "sigmoid", "logsumexp", "power", "gather", "solve"], 3.0),
+    **dict.fromkeys(["gammaln", "log_ndtr", "ndtr", "erf", "erfc", "erfcx", "sin", "cos"], 15.0),
+    **dict.fromkeys(["betainc", "gammainc", "gammaincc", "hyp2f1", "ive", "kve"], 200.0),
+}
 
 
 class Program:

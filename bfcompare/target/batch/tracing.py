@@ -209,8 +209,8 @@ def _(op: LogSumExp, node: Apply[Any], x: Expr) -> Expr:
 
 @_translate.register
 def _(op: extra_ops.CumOp, node: Apply[Any], x: Expr) -> Expr:
-    kernel = np.cumsum if op.mode == "add" else np.cumprod
-    return apply("cumulative", kernel, [x], op.axis + 1, finite=x.finite, positive=x.positive)
+    name = "cumsum" if op.mode == "add" else "cumprod"
+    return apply(name, getattr(np, name), [x], op.axis + 1, finite=x.finite, positive=x.positive)
 
 
 @_translate.register
