@@ -1,0 +1,31 @@
+"""Bayes factors you can publish, for any PyMC model."""
+
+from importlib.metadata import version
+
+from bfcompare import families
+from bfcompare.comparison import Comparison, compare
+from bfcompare.decision import Decision
+from bfcompare.errors import EvidenceWarning, ModelError
+from bfcompare.estimation import Evidence, evidence
+from bfcompare.hypothesis import Hypothesis, restrict
+from bfcompare.ratios import BayesFactor, Ratio
+from bfcompare.validation import Validation, validate
+
+__version__ = version("bfcompare")
+
+__all__ = [
+    "BayesFactor",
+    "Comparison",
+    "Decision",
+    "Evidence",
+    "EvidenceWarning",
+    "Hypothesis",
+    "ModelError",
+    "Ratio",
+    "Validation",
+    "compare",
+    "evidence",
+    "families",
+    "restrict",
+    "validate",
+]

@@ -43,8 +43,7 @@ class Bridge:
 
     log_z: float
     mcse: float
-    #: The particles that lie where the reference is too thin for any draw to have landed.
-    strays: Particles
+    #: The share of particles that lie where the reference is too thin for any draw to have landed.
     stray_share: float
 
 
@@ -65,7 +64,13 @@ def bridge(
     backward = np.array([part.mean() for part in np.array_split(terms, 16)])
     log_z = weighing.log_z + np.log(forward.mean() / backward.mean())
     error = np.hypot(_relative_error(forward), _relative_error(backward))
-    return Bridge(float(log_z), float(error), particles[stray], float(stray.mean()))
+    return Bridge(float(log_z), float(error), float(stray.mean()))
+
+
+def misses_mass(weighing: Weighing, second: Bridge) -> bool:
+    """Only a higher second estimate counts: a lower one means that the particles were poor."""
+    higher = second.log_z - weighing.log_z > 4 * second.mcse + 0.1
+    return higher or second.stray_share > 0.004 + weighing.mcse
 
 
 def _relative_error(means: Array) -> float:

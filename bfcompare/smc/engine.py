@@ -6,9 +6,9 @@ import numpy as np
 
 from bfcompare.smc import diagnostics
 from bfcompare.smc.diagnostics import Bridge
-from bfcompare.smc.moves import joined
+from bfcompare.smc.moves import Particles, joined
 from bfcompare.smc.refinement import refine, DEBUG
-from bfcompare.smc.sample import Array, normalised, resample
+from bfcompare.smc.sample import Array, Sample, normalised, resample
 from bfcompare.smc.tempering import Pass, Stage, chain_count, temper
 from bfcompare.smc.weighing import Plan, Weighing
 from bfcompare.smc.work import Density, Report, Work, working_on
@@ -25,47 +25,63 @@ class Run:
     undefined_share: float
     evaluations: int
 
-    def draws(self, chains: int, count: int, rng: np.random.Generator) -> list[Array]:
-        """Indices of equally weighted draws. Each chain has its own blocks, so is independent."""
-        weights = normalised(self.weighing.kept_log_weights)
+    def draws(self, chains: int, count: int, rng: np.random.Generator) -> Particles:
+        """Equally weighted draws, chain after chain. Each chain has blocks of its own."""
+        log_weights = self.weighing.kept_log_weights
         # Shuffle first, so that a draw's copies stay together and ArviZ's ESS counts them.
-        parts = map(rng.permutation, np.array_split(np.arange(len(weights)), chains))
-        return [part[resample(weights[part], count, rng)] for part in parts]
+        parts = map(rng.permutation, np.array_split(np.arange(len(log_weights)), chains))
+        picked = [part[resample(normalised(log_weights[part]), count, rng)] for part in parts]
+        return self.weighing.kept[np.hstack(picked)]
 
 
-def integrate(density: Density, target: float, rng: np.random.Generator, report: Report) -> Run:
-    """Estimate the log of the integral of a density, to a standard error of `target`."""
+def integrate(
+    density: Density,
+    target: float,
+    rng: np.random.Generator,
+    report: Report,
+    posterior: Sample | None = None,
+) -> Run:
+    """Estimate the log of the integral of a density, to a standard error of `target`.
+
+    Equally weighted `posterior` draws take the place of the first pass.
+    """
     with working_on(density, report) as work:
         chains = chain_count(work)
         import time; t=time.time()
-        first_pass = temper(work, chains, rng)
-        if DEBUG: stage=first_pass.last;print(f" first {time.time()-t:.3f}s stages {len(first_pass.temperatures)} evals {work.evaluations} step {stage.step:.2f} refresh {first_pass.refreshes.min():.2f} {stage.refreshes:.2f} flex {stage.flexible} rugged {first_pass.rugged} cost {work.cost:.0f}")
-        # Cheap draws buy digits that nobody asked for, up to about the cost of getting here.
-        fewest = int(max(np.clip(2e8 / work.cost, 4096, 65_536), min(2 * work.evaluations, 1e9 / work.cost)))
+        first_pass = _given(posterior, work) if posterior else temper(work, chains, rng)
         stage = first_pass.last
-        if stage.temperature < 1:
-            target = np.inf
-        while True:
+        if DEBUG: print(f" first {time.time()-t:.3f}s stages {len(first_pass.temperatures)} evals {work.evaluations} step {stage.step:.2f} refresh {first_pass.refreshes.min():.2f} {stage.refreshes:.2f} flex {stage.flexible} rugged {first_pass.rugged} cost {work.cost:.0f}")
+        arrived = stage.temperature == 1
+        # Cheap draws buy digits that nobody asked for, up to about the cost of getting here.
+        fewest = max(np.clip(2e8 / work.cost, 4096, 65_536), min(work.evaluations, 5e8 / work.cost))
+        stage, target = replace(stage, temperature=1.0), target if arrived else np.inf
+        for attempt in range(4):
             before = work.evaluations
-            plan, weighing = refine(replace(stage, temperature=1.0), target, fewest, work, rng)
+            plan, weighing = refine(stage, target, int(fewest), work, rng)
             witness = first_pass.last
-            if first_pass.rugged and stage.temperature == 1:
+            if first_pass.rugged and arrived:
                 # Tempering can lose a mode for good. A fresh pass would have to lose the same one.
-                chains *= 2
-                t=time.time()
-                witness = temper(work, chains, rng).last
+                witness = temper(work, chains * 2 ** (attempt + (work.dimension < 20)), rng).last
             bridge = diagnostics.bridge(weighing, witness.particles, plan, work, rng)
             if DEBUG: print(f" witness {time.time()-t:.3f} strays {bridge.stray_share}")
-            retry = first_pass.rugged and bridge.stray_share > 0.002 and witness.temperature == 1
-            if not retry or chains >= 8192 or work.left < 3 * (work.evaluations - before):
+            settled = not diagnostics.misses_mass(weighing, bridge) or witness.temperature < 1
+            if settled or work.left < 2 * (work.evaluations - before):
                 break
             stage = _together(weighing, witness, rng)
         undefined = diagnostics.undefined_share(plan, work, rng)
         return Run(weighing, plan, first_pass, bridge, undefined, work.evaluations)
 
 
+def _given(posterior: Sample, work: Work) -> Pass:
+    particles = Particles(posterior.points, *work.evaluate(posterior.points))
+    stage = Stage(particles, 1.0, posterior.ess, step=0.5, flexible=True, acceptance=0.0)
+    return Pass(stage, np.ones(1), np.full(1, np.nan), np.full(1, np.inf), rugged=False)
+
+
 def _together(weighing: Weighing, witness: Stage, rng: np.random.Generator) -> Stage:
     """A population with every mode that either has found."""
-    known = weighing.kept[resample(normalised(weighing.kept_log_weights), len(witness.particles), rng)]
-    order = np.arange(2 * len(known)).reshape(2, -1).T.ravel()
-    return replace(witness, particles=joined([known, witness.particles])[order], ess=2 * witness.ess)
+    count = len(witness.particles)
+    known = weighing.kept[resample(normalised(weighing.kept_log_weights), count, rng)]
+    alternating = np.arange(2 * count).reshape(2, count).T.ravel()
+    particles = joined([known, witness.particles])[alternating]
+    return replace(witness, particles=particles, ess=2 * witness.ess, acceptance=0.0)

@@ -1,6 +1,6 @@
 """Refit the reference to ever larger rounds of draws, until one round is accurate enough.
 
-Only the last round counts, and its reference was fixed before it began.
+Each round's reference is fixed before the round begins, so each is unbiased.
 """
 
 from dataclasses import replace
@@ -37,12 +37,16 @@ def refine(
         if work.left <= 0 and len(total.log_weights) >= BLOCKS:
             return plan, total
 
-        drawn = latest.sample
+        drawn = latest.sample()
         efficiency = drawn.ess / latest.count
         flexible = flexible or efficiency < 0.9
         poor_rounds += efficiency < 0.01 and sample.ess > work.dimension**2 / 4
-        if drawn.ess > chain_count(work) / 8:
-            sample = pooled(replace(sample, ess=sample.ess * 0.7), drawn)
+        if drawn.ess > min(chain_count(work) / 8, 64):
+            # With too few draws to fit a covariance, go only part of the way to the target.
+            for power in (0.8, 0.65):
+                if drawn.ess < work.dimension**2:
+                    drawn = latest.sample(power)
+            sample = pooled(replace(sample, ess=sample.ess * 0.5), drawn)
         else:
             chains = int(np.clip(count * (1 + moves) / 16, chain_count(work), 8192))
             stage = regrown(stage, drawn, latest.kept, reference, chains, work, rng)

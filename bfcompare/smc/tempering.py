@@ -14,11 +14,8 @@ from bfcompare.smc.sample import Array, Sample, effective_size, normalised, resa
 from bfcompare.smc.work import Work
 
 #: The share of the sample that each rise in temperature keeps, in effective size.
-import os
-_KEEP = float(os.environ.get('KEEP',0.25))
-#: A stage ends when chains have, on average, forgotten their state this many times.
-_REFRESHES = float(os.environ.get('REF',2.5))
-_MOST_MOVES = int(os.environ.get('MOV',48))
+_KEEP = 0.25
+_MOST_MOVES = 48
 
 
 class NothingPossible(Exception):
@@ -62,7 +59,7 @@ class Pass:
     temperatures: Array
     acceptance: Array
     refreshes: Array
-    #: Whether any stage looked as if it had several modes.
+    #: Whether any stage had several modes, or mixed too slowly to tell.
     rugged: bool
 
 
@@ -79,7 +76,7 @@ def temper(work: Work, chains: int, rng: np.random.Generator) -> Pass:
         first = np.log(records[0][0])
         work.report("tempering", 1 - np.log(temperature) / first if first else 1)
     temperatures, acceptance, refreshes, components = np.array(records).T
-    return Pass(stage, temperatures, acceptance, refreshes, bool(components.max() > 1))
+    return Pass(stage, temperatures, acceptance, refreshes, bool(components.max() > 1 or refreshes.min() < 0.4))
 
 
 def advance(
@@ -91,23 +88,24 @@ def advance(
     reference: Reference | None = None,
 ) -> Stage:
     """Resample chains by weight and move them at the stage's temperature."""
-    flexible = stage.flexible and not stage.rest and stage.ess > int(os.environ.get('FL',0))*work.dimension
-    if reference is None:
-        ess = 1 / (0.5 / effective_size(weights) + 0.5 / stage.ess)
-        sample = Sample(stage.particles.points, weights, min(ess, effective_size(weights)))
-        reference = fit_reference(sample, work.density.discrete, rng, flexible=flexible)
-    starts = stage.particles[resample(weights, chains, rng)]
-    pieces = work.pieces(chains)
-    groups = [(enlist(starts[p], reference, r), r) for p, r in zip(pieces, rng.spawn(len(pieces)), strict=True)]
+    picked = resample(weights, chains, rng)
+    flexible = stage.flexible and not stage.rest and stage.ess > 20 * work.dimension
+    folds = [(picked, reference)] if reference else _folds(stage, weights, picked, flexible, work, rng)
+    pieces = [(rows[piece], fitted) for rows, fitted in folds for piece in work.pieces(len(rows))]
+    walkers = [enlist(stage.particles[rows], fitted, rng) for rows, fitted in pieces]
+    generators = rng.spawn(len(pieces))
     step, refreshes, history, jump_rates, rates = stage.step, 0.0, [], [], []
 
-    def moved(group: tuple[Walkers, np.random.Generator]) -> tuple[Walkers, Array, Array]:
-        target = lambda walkers: walkers.log_weights(stage.temperature)  # noqa: E731
-        return move(group[0], target, step, reference, work, group[1])
+    def target(walkers: Walkers) -> Array:
+        return walkers.log_weights(stage.temperature)
 
-    while refreshes < _REFRESHES and len(history) < _MOST_MOVES:
-        walkers, *flags = zip(*work.map(moved, groups), strict=True)
-        groups = [(new, r) for new, (_, r) in zip(walkers, groups, strict=True)]
+    def moved(i: int) -> tuple[Walkers, Array, Array]:
+        return move(walkers[i], target, step, pieces[i][1], work, generators[i])
+
+    # Move until the average chain has forgotten its state this many times.
+    wanted = 2.5 if len(folds) == 1 else 1.3
+    while refreshes < wanted and len(history) < _MOST_MOVES:
+        walkers[:], *flags = zip(*work.map(moved, range(len(pieces))), strict=True)
         jumps, accepted = map(np.hstack, flags)
         refreshes += (accepted * np.where(jumps, 1, 1 - np.sqrt(1 - step**2))).mean()
         rates.append(accepted.mean())
@@ -124,11 +122,32 @@ def advance(
         ess=chains * max(refreshes, 0.5) / 1.5,
         step=step,
         flexible=np.mean(jump_rates) < (0.6 if stage.flexible else 0.3),
-        rest=2 if flexible and reference.is_plain else max(stage.rest - 1, 0),
+        rest=2 if flexible and folds[0][1].is_plain else max(stage.rest - 1, 0),
         refreshes=refreshes,
         acceptance=float(np.mean(rates)),
-        components=len(reference.mixture.weights),
+        components=max(len(fitted.mixture.weights) for _, fitted in folds),
     )
+
+
+def _folds(
+    stage: Stage, weights: Array, picked: Array, flexible: bool, work: Work, rng: np.random.Generator
+) -> list[tuple[Array, Reference]]:
+    """Groups of chains, each with the reference that will move it.
+
+    A reference clings to the points that it was fitted to. In many dimensions that shrinks the
+    population stage by stage, so there each half is moved by a fit to the other half.
+    """
+
+    def fitted(rows: slice, share: float) -> Reference:
+        part = weights[rows] / weights[rows].sum()
+        ess = min(2 / (1 / effective_size(part) + 1 / (share * stage.ess)), effective_size(part))
+        sample = Sample(stage.particles.points[:, rows], part, ess)
+        return fit_reference(sample, work.density.discrete, rng, flexible=flexible)
+
+    first, second = np.array_split(picked, 2)
+    if work.dimension**2 < stage.ess / 2 or second[0] in (picked[0], picked[-1]):
+        return [(picked, fitted(np.s_[:], 1.0))]
+    return [(first, fitted(np.s_[second[0] :], 0.5)), (second, fitted(np.s_[: second[0]], 0.5))]
 
 
 def _next_rise(log_ratio: Array, most: float) -> float:

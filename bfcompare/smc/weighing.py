@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from bfcompare.smc.moves import Particles, Walkers, joined, move, walkers_at
 from bfcompare.smc.reference import Reference
-from bfcompare.smc.sample import Array, Sample, effective_size, log_mean_exp, normalised, resample
+from bfcompare.smc.sample import Array, Sample, effective_size, log_mean_exp, normalised
 from bfcompare.smc.work import Work
 
 #: The error comes from at least this many independent blocks.
@@ -34,6 +34,8 @@ class Weighing:
     #: Some of the draws, in the order of their blocks, with their weights.
     kept: Particles
     kept_log_weights: Array
+    #: How many draws each kept one stands for.
+    kept_log_copies: Array
 
     @cached_property
     def log_z(self) -> float:
@@ -54,14 +56,15 @@ class Weighing:
     def count(self) -> int:
         return self.log_weights.size
 
-    @property
-    def sample(self) -> Sample:
-        """For fitting: the few largest weights are trimmed, as they would add only noise."""
+    def sample(self, power: float = 1.0) -> Sample:
+        """The draws for fitting, with weights raised to a power and the few largest trimmed."""
         if not len(self.kept):
             return Sample(self.kept.points, np.zeros(0), 0.0)
-        weights = np.minimum(normalised(self.kept_log_weights), self.count**-0.5)
-        ess = effective_size(np.minimum(normalised(self.log_weights.ravel()), self.count**-0.5))
-        return Sample(self.kept.points, weights / weights.sum(), min(ess, effective_size(weights)))
+        own = self.kept_log_weights - self.kept_log_copies
+        weights = np.minimum(normalised(power * own + self.kept_log_copies), self.count**-0.5)
+        everything = np.minimum(normalised(power * self.log_weights.ravel()), self.count**-0.5)
+        ess = min(effective_size(everything), effective_size(weights))
+        return Sample(self.kept.points, weights / weights.sum(), ess)
 
 
 def merged(parts: list[Weighing]) -> Weighing:
@@ -69,6 +72,7 @@ def merged(parts: list[Weighing]) -> Weighing:
         np.vstack([part.log_weights for part in parts]),
         joined([part.kept for part in parts]),
         np.hstack([part.kept_log_weights for part in parts]),
+        np.hstack([part.kept_log_copies for part in parts]),
     )
 
 
@@ -134,11 +138,11 @@ def _sobol(size: int) -> Array:
 
 def _thinned(
     particles: Particles, log_weights: Array, share: float, rng: np.random.Generator
-) -> tuple[Particles, Array]:
-    """Bound memory by resampling; each copy carries its part of the whole weight."""
-    if share == 1 or log_weights.max() == -np.inf:
-        possible = np.isfinite(log_weights)
-        return particles[possible], log_weights[possible]
-    count = int(np.ceil(share * len(particles)))
-    kept, copies = np.unique(resample(normalised(log_weights), count, rng), return_counts=True)
-    return particles[kept], log_mean_exp(log_weights) + np.log(copies * len(particles) / count)
+) -> tuple[Particles, Array, Array]:
+    """Bound memory by keeping about this share of the draws, favouring the weighty ones."""
+    chances = np.isfinite(log_weights).astype(float)
+    if share < 1 and chances.any():
+        chances = np.minimum(share * len(chances) * normalised(0.75 * log_weights), 1)
+    kept = np.flatnonzero(np.diff(np.floor(chances.cumsum() + rng.random()), prepend=0))
+    log_copies = -np.log(chances[kept])
+    return particles[kept], log_weights[kept] + log_copies, log_copies

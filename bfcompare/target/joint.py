@@ -63,7 +63,8 @@ def read_model(
         constraints: dict[str, Expr] = {}
         for potential in model.potentials:
             factors = constraints if roles[potential.name] == "prior" else likelihood
-            factors[potential.name] = densities.summed(potential)
+            label = f'Potential "{potential.name}"' if factors is constraints else potential.name
+            factors[label] = densities.summed(potential)
         for number, condition in enumerate(conditions, 1):
             holds = densities.trace(_evaluated(condition, model))
             constraints[f"restriction {number}"] = barrier(holds)

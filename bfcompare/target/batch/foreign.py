@@ -85,15 +85,17 @@ def draw(op: RandomVariable, size: Expr | None, parameters: Sequence[Expr]) -> E
     stacks = [p.shape[: len(p.shape) - n] for p, n in zip(parameters, op.ndims_params, strict=True)]
     shape = np.broadcast_shapes(*stacks) if size is None else tuple(size.value.tolist())
     parameters = [pad(p, len(shape) + n) for p, n in zip(parameters, op.ndims_params, strict=True)]
-    support = tuple(op._supp_shape_from_params([p.value for p in parameters])) if op.ndim_supp else ()
+    examples = [parameter.value for parameter in parameters]
+    support = tuple(map(int, op._supp_shape_from_params(examples))) if op.ndim_supp else ()
 
     def kernel(generators: Array, *values: Array) -> Array:
         rng, count = generators[0] or np.random.default_rng(0), len(generators)
         try:
-            return np.asarray(op.rng_fn(rng, *values, (count, *shape)), dtype=widest(op.dtype))
+            drawn = np.asarray(op.rng_fn(rng, *values, (count, *shape)), dtype=widest(op.dtype))
+            return drawn.reshape(count, *shape, *support)
         except (ValueError, OverflowError):
             if count == 1:
-                return np.full((1, *shape, *map(int, support)), np.nan)
+                return np.full((1, *shape, *support), np.nan)
         rows = ([v[i % len(v)][None] for v in values] for i in range(count))
         return np.concatenate([kernel(generators[:1], *row) for row in rows])
 

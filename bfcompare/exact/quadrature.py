@@ -1,0 +1,100 @@
+"""Adaptive quadrature in logs, in one or two dimensions."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+#: Takes points, one to a column, and returns the log of the integrand at each.
+LogDensity = Callable[[Array], Array]
+
+#: Breakpoints for ``x = sinh(u)``: close together near zero, and reaching out to 1e17.
+_SPREAD = np.array([0.75, 1.5, 2.25, 3, 4, 5, 6.5, 8, 11, 15, 20, 28, 40])
+
+
+def log_integral(
+    log_f: LogDensity, edges: Sequence[Array], tolerance: float = 1e-9, budget: float = 4e6
+) -> tuple[float, float]:
+    """Integrate over the grid of cells with these edges. Returns the log and its error.
+
+    Each cell is measured by two nested Clenshaw-Curtis rules, and cut up while they disagree. The
+    rules include a cell's ends, so a jump cannot hide between a node and an edge.
+    """
+    dimension = len(edges)
+    nodes, fine, coarse = _rules(16 if dimension == 1 else 8, dimension)
+    corners = np.array(list(product([0.0, 0.5], repeat=dimension))).T
+    lows = np.array(np.meshgrid(*(e[:-1] for e in edges))).reshape(dimension, -1)
+    widths = np.array(np.meshgrid(*map(np.diff, edges))).reshape(dimension, -1)
+    top, settled, settled_error = -np.inf, 0.0, 0.0
+    while True:
+        points = (lows[..., None] + widths[..., None] * nodes[:, None]).reshape(dimension, -1)
+        with np.errstate(all="ignore"):
+            values = log_f(points).reshape(lows.shape[1], -1) + np.log(widths).sum(axis=0)[:, None]
+        values[~(values < np.inf)] = -np.inf
+        if (highest := max(top, values.max())) == -np.inf:
+            return -np.inf, 0.0
+        rescale, top = np.exp(top - highest), highest
+        heights = np.exp(values - top)
+        areas = heights @ fine
+        errors = np.abs(areas - heights @ coarse)
+        total, error = settled * rescale + areas.sum(), settled_error * rescale + errors.sum()
+        rough = errors > tolerance * total / max(len(errors), 50)
+        budget -= points.shape[1]
+        if error <= tolerance * total or not 0 < rough.sum() * nodes.size * 2 < budget:
+            return float(top + np.log(total)), float(error / total)
+        settled = settled * rescale + areas[~rough].sum()
+        settled_error = settled_error * rescale + errors[~rough].sum()
+        if settled:  # keep the scale on what is known, not on a peak that may shrink
+            top, settled, settled_error = top + np.log(settled), 1.0, settled_error / settled
+        else:
+            top = -np.inf
+        lows = (lows[:, rough, None] + widths[:, rough, None] * corners[:, None]).reshape(dimension, -1)
+        widths = np.repeat(widths[:, rough] / 2, 2**dimension, axis=1)
+
+
+def log_integral_around(log_f: LogDensity, draws: Array, budget: float) -> tuple[float, float]:
+    """Integrate over all space, starting from a grid that follows these draws from a prior."""
+    dimension = len(draws)
+    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=1)[..., None]
+    scale = np.maximum(high - low, 1e-300) / 2
+    levels = np.linspace(0, 1, int(np.clip(budget ** (1 / dimension) / 40, 2, 2000)))
+    marks = np.quantile(np.arcsinh((draws - centre) / scale), levels, axis=1).T
+    edges = [np.unique([*-_SPREAD, *_SPREAD, *along]) for along in marks]
+
+    def mapped(u: Array) -> Array:
+        return log_f(centre + scale * np.sinh(u)) + np.log(scale * np.cosh(u)).sum(axis=0)
+
+    return log_integral(mapped, edges, 1e-8 if dimension == 1 else 1e-5, budget)
+
+
+def log_integral_1d(
+    log_f: LogDensity,
+    peaks: Sequence[tuple[float, float]],
+    low: float = -np.inf,
+    high: float = np.inf,
+) -> float:
+    """Integrate a function of a flat array whose mass lies near these (centre, width) pairs."""
+    steps = np.sinh(np.concatenate([-_SPREAD, [0], _SPREAD]))
+    edges = np.concatenate([centre + width * steps for centre, width in peaks])
+    return log_integral(lambda x: log_f(x[0]), [np.unique(edges.clip(low, high))], 1e-7)[0]
+
+
+@cache
+def _rules(order: int, dimension: int) -> tuple[Array, Array, Array]:
+    """Nodes in the unit cell, and weights for the rule of this order and of half of it."""
+
+    def weights(angles: Array) -> Array:
+        degrees = np.arange(len(angles))
+        integrals = [1 / (1 - k**2) if k % 2 == 0 else 0 for k in degrees]
+        return np.linalg.solve(np.cos(np.outer(degrees, angles)), integrals)
+
+    angles = np.linspace(np.pi, 0, order + 1)
+    coarse = np.zeros(order + 1)
+    coarse[::2] = weights(angles[::2])
+    grids = (np.array(list(product(x, repeat=dimension))) for x in (angles, weights(angles), coarse))
+    nodes, fine, coarse = grids
+    return (1 + np.cos(nodes.T)) / 2, fine.prod(axis=1), coarse.prod(axis=1)

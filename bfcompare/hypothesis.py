@@ -1,0 +1,157 @@
+"""A model, with what only its author knows about it."""
+
+import copy
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import pymc as pm
+
+from bfcompare.errors import ModelError
+from bfcompare.target.joint import Condition, Joint, read_model
+
+
+@dataclass(frozen=True)
+class Source:
+    """The family and data that a hypothesis was made from. Equal sources are comparable."""
+
+    family: str
+    data: Hashable
+    #: Whether improper priors were integrated out, leaving log Z meaningful only in the family.
+    relative: bool = False
+
+
+class Hypothesis:
+    """A PyMC model, with what only its author knows. A bare model is accepted wherever this is.
+
+    Parameters
+    ----------
+    model : pm.Model or callable
+        The model, or a function of no arguments that builds it when it is first needed.
+    exact_log_z : float or callable, optional
+        The model's log marginal likelihood, if you have derived it. Sampling is checked against it.
+    potentials : mapping, optional
+        Whether each ``pm.Potential``, by name, is part of the ``"prior"`` or the ``"likelihood"``.
+    log_jacobian : float, optional
+        For a model of transformed data: what to add to its log Z to make it a log Z of the data
+        that the other hypotheses describe. For a model of ``log(y)`` it is ``-log(y).sum()``.
+    source : Source, optional
+        Set by the families.
+
+    Examples
+    --------
+    >>> y = np.array([1.2, 0.7, 2.9])
+    >>> with pm.Model() as logged:
+    ...     _ = pm.Normal("log_y", 0, 1, observed=np.log(y))
+    >>> hypothesis = bf.Hypothesis(logged, log_jacobian=-np.log(y).sum())
+    >>> round(bf.evidence(hypothesis).log_z, 3)
+    -4.294
+    """
+
+    def __init__(
+        self,
+        model: pm.Model | Callable[[], pm.Model],
+        *,
+        exact_log_z: float | Callable[[], float | None] | None = None,
+        potentials: Mapping[str, str] | None = None,
+        log_jacobian: float | None = None,
+        source: Source | None = None,
+    ) -> None:
+        if not (isinstance(model, pm.Model) or callable(model)):
+            raise ModelError(f"A hypothesis must be a pm.Model, not a {type(model).__name__}.")
+        if log_jacobian is not None and not math.isfinite(log_jacobian):
+            raise ModelError(f"log_jacobian must be one finite number, not {log_jacobian}.")
+        self._model, self._exact = model, exact_log_z
+        self.potentials = MappingProxyType(dict(potentials or {}))
+        self.log_jacobian = None if log_jacobian is None else float(log_jacobian)
+        self.source = source
+        self.conditions: tuple[Condition, ...] = ()
+
+    @cached_property
+    def model(self) -> pm.Model:
+        """The PyMC model, without any restriction."""
+        if isinstance(self._model, pm.Model):
+            return self._model
+        with pm.Model(model=None):  # so that it does not become part of a model that is open
+            model = self._model()
+        if not isinstance(model, pm.Model):
+            raise ModelError(f"The function must return a pm.Model, not a {type(model).__name__}.")
+        return model
+
+    @cached_property
+    def exact_log_z(self) -> float | None:
+        """The exact log marginal likelihood, with any `log_jacobian` added, if it is known."""
+        exact = self._exact() if callable(self._exact) else self._exact
+        if exact is not None and not exact < math.inf:
+            raise ModelError(f"exact_log_z must be a finite number or -inf, not {exact}.")
+        return None if exact is None else float(exact) + (self.log_jacobian or 0.0)
+
+    def read(self) -> Joint:
+        return read_model(self.model, self.potentials, self.conditions)
+
+    def __repr__(self) -> str:
+        restricted = ["(with its prior restricted)"] if self.conditions else []
+        return "\n".join([self.model.str_repr(), *restricted])
+
+
+def restrict(hypothesis: Hypothesis | pm.Model, condition: Condition) -> Hypothesis:
+    """Cut a hypothesis's prior to where a condition holds, and renormalise it.
+
+    Parameters
+    ----------
+    hypothesis : Hypothesis or pm.Model
+    condition : callable
+        Takes the model's variables and Deterministics by name and returns a comparison. Join
+        comparisons with ``&`` and ``|`` and negate them with ``~``. Every entry must hold.
+
+    Returns
+    -------
+    Hypothesis
+        The error of its log Z includes that of the region's prior mass.
+
+    Examples
+    --------
+    >>> with pm.Model() as effect:
+    ...     _ = pm.Normal("x", pm.Normal("mu"), 1, observed=[0.8, 1.2, 0.9])
+    >>> positive = bf.restrict(effect, lambda v: v["mu"] > 0)
+    >>> result = bf.compare({"positive": positive, "any": effect}, random_seed=1)
+    >>> round(result.bayes_factor("positive", over="any").value, 2)
+    1.85
+    """
+    if not callable(condition):
+        raise ModelError('The condition must be a function, such as lambda v: v["mu"] > 0.')
+    restricted = copy.copy(as_hypothesis(hypothesis))
+    restricted.conditions += (condition,)
+    restricted.exact_log_z = None
+    return restricted
+
+
+def as_hypothesis(candidate: Any) -> Hypothesis:
+    if isinstance(candidate, Mapping):
+        raise ModelError("Expected one model, but got a mapping. Use bf.compare, or pick one.")
+    return candidate if isinstance(candidate, Hypothesis) else Hypothesis(candidate)
+
+
+def as_hypotheses(candidates: Any) -> dict[str, Hypothesis]:
+    if not isinstance(candidates, Mapping) or not all(isinstance(n, str) for n in candidates):
+        raise ModelError(
+            'Give the hypotheses as a mapping from names to models, as in {"null": m0, "effect": m1}.'
+        )
+    hypotheses = {}
+    for name, candidate in candidates.items():
+        with naming(name):
+            hypotheses[name] = as_hypothesis(candidate)
+    return hypotheses
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Say which hypothesis a refusal is about."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f'In hypothesis "{name}": {error}') from error.__cause__

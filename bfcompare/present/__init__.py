@@ -1,0 +1,1 @@
+"""Text, HTML, Markdown, plots and progress bars, made from plain tables."""

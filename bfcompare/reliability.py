@@ -1,0 +1,71 @@
+"""Turn the engine's diagnostics into a verdict that says what went wrong and what to do."""
+
+import numpy as np
+
+from bfcompare.smc import diagnostics
+from bfcompare.smc.engine import Run
+from bfcompare.smc.moves import Particles
+from bfcompare.target.datatree import CHAINS
+
+_REPARAMETERISE = (
+    "Non-centre hierarchical priors or narrow vague ones, or sample with pm.sample and pass the "
+    "result as bf.evidence(model, idata=...)."
+)
+
+
+def figures(run: Run, draws: Particles) -> dict[str, float]:
+    """The diagnostics of one run, by name."""
+    from arviz_stats.base import array_stats  # slow to import
+
+    lp = (draws.log_base + draws.log_ratio).reshape(CHAINS, -1)
+    varies = np.ptp(lp, axis=1).min() > 0
+    return {
+        "pareto_k": diagnostics.pareto_k(run.weighing),
+        "bridge_difference": run.bridge.log_z - run.weighing.log_z,
+        "bridge_mcse": run.bridge.mcse,
+        "stray_share": run.bridge.stray_share,
+        "least_refreshes": float(run.first_pass.refreshes.min()),
+        "importance_ess": run.weighing.ess,
+        "r_hat": float(array_stats.rhat(lp, method="split")) if varies else 1.0,
+        "evaluations": float(run.evaluations),
+    }
+
+
+def problems(run: Run, found: dict[str, float]) -> list[str]:
+    """Each failed check, worst first."""
+    weighing, temperature = run.weighing, run.first_pass.last.temperature
+    checks = [
+        (
+            temperature < 1,
+            f"The work budget ran out at temperature {temperature:.2g}, short of the posterior. "
+            "The data may lie very far from the prior: check that both are in the same units.",
+        ),
+        (
+            run.undefined_share > 0.005,
+            f"The density cannot be computed on {run.undefined_share:.1%} of the region around the "
+            "posterior, through overflow or a singular matrix. Rescale the data, add jitter to "
+            "covariances, or narrow the most extreme priors.",
+        ),
+        (
+            diagnostics.misses_mass(weighing, run.bridge),
+            f"A second estimate differs by {found['bridge_difference']:+.2f}, and "
+            f"{run.bridge.stray_share:.1%} of its particles lie where the first never drew, so a "
+            f"mode or the neck of a funnel was missed. {_REPARAMETERISE}",
+        ),
+        (
+            diagnostics.has_heavy_tail(weighing),
+            f"A few draws dominate the weights (Pareto k is {found['pareto_k']:.2f}, above 0.7), "
+            f"so the stated error is too small. {_REPARAMETERISE}",
+        ),
+        (
+            found["least_refreshes"] < 0.1 and run.plan.moves > 0,
+            "The particles hardly moved from their ancestors, so parts of the posterior may never "
+            f"have been visited. {_REPARAMETERISE}",
+        ),
+        (
+            found["r_hat"] > 1.05 or weighing.ess < 200,
+            f"The independent chains disagree or are too short (R-hat {found['r_hat']:.2f}, "
+            f"effective size {weighing.ess:.0f}). {_REPARAMETERISE}",
+        ),
+    ]
+    return [message for failed, message in checks if failed]

@@ -1,0 +1,65 @@
+"""Posterior draws as the DataTree that ArviZ and PyMC expect."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_base import dict_to_dataset
+from pymc.backends.arviz import (
+    coords_and_dims_for_inferencedata,
+    find_constants,
+    find_observations,
+)
+
+from bfcompare.target.batch.program import Program
+from bfcompare.target.integrand import Array
+from bfcompare.target.joint import Joint
+
+CHAINS, DRAWS = 4, 1000
+#: A Deterministic with more entries than this (400 MB of draws) is left out.
+MAX_DETERMINISTIC_SIZE = 12_500
+
+
+def datatree(
+    joint: Joint,
+    points: Array,
+    statistics: Mapping[str, Array],
+    stages: Mapping[str, Array],
+    rng: np.random.Generator,
+) -> xr.DataTree:
+    """`points` has a row for every coordinate of the model, and its columns are chain by chain."""
+    model = joint.model
+    with np.errstate(all="ignore"):
+        derived = {d.name: joint.densities.trace(d) for d in model.deterministics}
+    omitted = [name for name, x in derived.items() if x.size > MAX_DETERMINISTIC_SIZE]
+    variables = {parameter.name: parameter.value for parameter in joint.parameters}
+    variables |= {name: x for name, x in derived.items() if name not in omitted}
+    inputs = [parameter.coordinates for parameter in joint.parameters]
+    values = Program(list(variables.values()), inputs)(points.T, rng)
+    coords, dims = coords_and_dims_for_inferencedata(model)
+    attrs = {"inference_library": "bfcompare"}
+
+    def fixed(arrays: Mapping[str, Any]) -> xr.Dataset:
+        copies = {name: np.array(array) for name, array in arrays.items()}
+        return dict_to_dataset(copies, coords=coords, dims=dims, sample_dims=[], attrs=attrs)
+
+    def sampled(arrays: Mapping[str, Any]) -> xr.Dataset:
+        chains = {name: x.reshape(CHAINS, DRAWS, *x.shape[1:]) for name, x in arrays.items()}
+        sample_dims = {"chain": np.arange(CHAINS), "draw": np.arange(DRAWS)}
+        if not chains:
+            return xr.Dataset(coords=sample_dims, attrs=attrs)
+        return dict_to_dataset(chains, coords=coords, dims=dims, sample_dims=[*sample_dims], attrs=attrs)
+
+    groups = {
+        "posterior": sampled(dict(zip(variables, values, strict=True))),
+        "sample_stats": sampled(statistics),
+    }
+    if omitted:
+        groups["posterior"].attrs["omitted_for_size"] = ", ".join(omitted)
+    for group, arrays in (("observed_data", find_observations), ("constant_data", find_constants)):
+        if found := arrays(model):
+            groups[group] = fixed(found)
+    if stages:
+        groups["tempering"] = xr.Dataset({name: ("stage", x) for name, x in stages.items()})
+    return xr.DataTree.from_dict(groups)
