@@ -9,6 +9,7 @@ from bfcompare.errors import EvidenceWarning, ModelError
 from bfcompare.estimation import Evidence, evidence
 from bfcompare.hypothesis import Hypothesis, restrict
 from bfcompare.ratios import BayesFactor, Ratio
+from bfcompare.savage_dickey import savage_dickey
 from bfcompare.validation import Validation, validate
 
 __version__ = version("bfcompare")
@@ -27,5 +28,6 @@ __all__ = [
     "evidence",
     "families",
     "restrict",
+    "savage_dickey",
     "validate",
 ]

@@ -29,6 +29,11 @@ def require_same_data(hypotheses: Mapping[str, Hypothesis]) -> tuple[str, ...]:
                 f'family on the same data, and "{other}" is not one. Take both from the family, or '
                 "write both by hand with proper priors."
             )
+    if len(plans := {source.given for source in sources if source and source.given}) > 1:
+        raise ModelError(
+            f"The hypotheses take different totals as given, {sorted(plans)}, so they do not "
+            "describe the same data. Use the same value of fixed= in each."
+        )
     seen, notes = {}, []
     for name, hypothesis in hypotheses.items():
         if hypothesis.log_jacobian is not None:

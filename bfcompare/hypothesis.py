@@ -23,6 +23,8 @@ class Source:
     data: Hashable
     #: Whether improper priors were integrated out, leaving log Z meaningful only in the family.
     relative: bool = False
+    #: Which of the data's totals the likelihood takes as given.
+    given: str | None = None
 
 
 class Hypothesis:
@@ -70,6 +72,7 @@ class Hypothesis:
         self.log_jacobian = None if log_jacobian is None else float(log_jacobian)
         self.source = source
         self.conditions: tuple[Condition, ...] = ()
+        self.pinned: Mapping[str, Any] = {}
 
     @cached_property
     def model(self) -> pm.Model:
@@ -90,8 +93,8 @@ class Hypothesis:
             raise ModelError(f"exact_log_z must be a finite number or -inf, not {exact}.")
         return None if exact is None else float(exact) + (self.log_jacobian or 0.0)
 
-    def read(self) -> Joint:
-        return read_model(self.model, self.potentials, self.conditions)
+    def read(self, *, unpack: bool = True) -> Joint:
+        return read_model(self.model, self.potentials, self.conditions, self.pinned, unpack=unpack)
 
     def __repr__(self) -> str:
         restricted = ["(with its prior restricted)"] if self.conditions else []

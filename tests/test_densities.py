@@ -204,7 +204,7 @@ def test_likelihood_equals_pymc(name):
     integrand = posterior_integrand(joint)
     rng = np.random.default_rng(1)
     points = integrand.complete(integrand.draw(300, rng), rng)
-    outputs = [add_all(list(joint.likelihood.values())), *(p.value for p in joint.parameters)]
+    outputs = [add_all(list(joint.likelihood.values())), *map(joint.densities.trace, model.free_RVs)]
     ours, *values = Program(outputs, [p.coordinates for p in joint.parameters])(points.T)
 
     free = {rv: rv.type() for rv in model.free_RVs}

@@ -34,7 +34,7 @@ def refine(
         enough = total.count >= max(BLOCKS * size, 0.9 * fewest / (1 + moves))
         if enough and total.mcse <= target and not has_heavy_tail(total):
             return plan, total
-        if work.left <= 0 and len(total.log_weights) >= BLOCKS:
+        if work.left < work.budget / 8 and len(total.log_weights) >= BLOCKS:
             return plan, total
 
         drawn = latest.sample()
@@ -60,7 +60,7 @@ def refine(
         if poor_rounds == 2:
             count, moves, poor_rounds = count // 4, 4 * moves + 4, 0
             size, total = block_size(count), None
-        count = max(min(count, work.left // (1 + moves)), size * (BLOCKS if work.left < count else 1))
+        count = max(min(count, work.left // (2 + 2 * moves)), size * (BLOCKS if work.left < count else 1))
 
 
 def _best(earlier: Weighing | None, latest: Weighing) -> Weighing:

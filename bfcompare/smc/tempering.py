@@ -93,6 +93,7 @@ def advance(
     folds = [(picked, reference)] if reference else _folds(stage, weights, picked, flexible, work, rng)
     pieces = [(rows[piece], fitted) for rows, fitted in folds for piece in work.pieces(len(rows))]
     walkers = [enlist(stage.particles[rows], fitted, rng) for rows, fitted in pieces]
+    components = max(len(fitted.mixture.weights) for _, fitted in folds)
     generators = rng.spawn(len(pieces))
     step, refreshes, history, jump_rates, rates = stage.step, 0.0, [], [], []
 
@@ -113,7 +114,7 @@ def advance(
         rate = rates[-1] if jumps.all() else accepted[~jumps].mean()
         step = min(1.0, step * np.exp(1.5 * (rate - 0.3) - (rate < 0.02)))
         history.append(joined([w.particles for w in walkers]))
-        work.evaluations += chains
+        work.spend(chains, components)
     kept = history[:: -max(1, len(history) // 8)]
     by_chain = np.arange(len(kept) * chains).reshape(len(kept), chains).T.ravel()
     return Stage(
@@ -125,7 +126,7 @@ def advance(
         rest=2 if flexible and folds[0][1].is_plain else max(stage.rest - 1, 0),
         refreshes=refreshes,
         acceptance=float(np.mean(rates)),
-        components=max(len(fitted.mixture.weights) for _, fitted in folds),
+        components=components,
     )
 
 
@@ -175,6 +176,10 @@ def _start(work: Work, chains: int, rng: np.random.Generator) -> Stage:
     found = [_possible(points, work)]
     if len(found[0]) >= wanted // 8:
         return Stage(found[0], 0.0, len(found[0]))
+    if relaxed := work.density.relaxed:
+        points = temper(replace(work, density=relaxed), chains, rng).last.particles.points
+        if len(inside := _possible(points, work)) >= wanted // 8:
+            return Stage(inside, 0.0, chains, flexible=True)
     centre = np.median(points, axis=1, keepdims=True)
     tried = wanted
     while sum(map(len, found)) < wanted // 8 and work.evaluations < work.budget / 3:
@@ -200,5 +205,5 @@ def _start(work: Work, chains: int, rng: np.random.Generator) -> Stage:
 def _possible(points: Array, work: Work) -> Particles:
     pieces = [points[:, piece] for piece in work.pieces(points.shape[1])]
     particles = joined(list(work.map(lambda x: Particles(x, *work.evaluate(x)), pieces)))
-    work.evaluations += len(particles)
+    work.spend(len(particles))
     return particles[np.isfinite(particles.log_ratio)]

@@ -100,7 +100,7 @@ def weigh(plan: Plan, count: int, size: int, work: Work, rng: np.random.Generato
     parts = []
     for part in work.map(task, list(zip(counts, rng.spawn(len(counts)), strict=True))):
         parts.append(part)
-        work.evaluations += part.count * (1 + plan.moves)
+        work.spend(part.count * (1 + plan.moves), len(plan.reference.mixture.weights))
         work.report("weighing", len(parts) / len(counts))
     return merged(parts)
 

@@ -28,6 +28,10 @@ class Density(Protocol):
     #: Whether it must stay on one thread.
     foreign: bool
 
+    @property
+    def relaxed(self) -> "Density | None":
+        """A density with the same base whose ratio rises towards where this one is not zero."""
+
     def __call__(self, points: Array) -> tuple[Array, Array]: ...
 
     def draw(self, count: int, rng: np.random.Generator) -> Array: ...
@@ -62,6 +66,11 @@ class Work:
     @property
     def left(self) -> int:
         return self.budget - self.evaluations
+
+    def spend(self, count: int, components: int = 1) -> None:
+        """Count evaluations. Those from a reference with many components count for more."""
+        extra = (components - 1) * (40 + 5 * self.dimension + 0.07 * self.dimension**2)
+        self.evaluations += int(count * (1 + extra / self.cost))
 
     def evaluate(self, points: Array) -> tuple[Array, Array]:
         """The log base and log ratio. Where either is undefined, both count as -inf."""

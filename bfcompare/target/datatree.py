@@ -33,7 +33,7 @@ def datatree(
     with np.errstate(all="ignore"):
         derived = {d.name: joint.densities.trace(d) for d in model.deterministics}
     omitted = [name for name, x in derived.items() if x.size > MAX_DETERMINISTIC_SIZE]
-    variables = {parameter.name: parameter.value for parameter in joint.parameters}
+    variables = {rv.name: joint.densities.trace(rv) for rv in model.free_RVs}
     variables |= {name: x for name, x in derived.items() if name not in omitted}
     inputs = [parameter.coordinates for parameter in joint.parameters]
     values = Program(list(variables.values()), inputs)(points.T, rng)

@@ -46,9 +46,9 @@ def is_plain(op: Any) -> bool:
     )
 
 
-def components(rv: Var, model: pm.Model) -> list[Any]:
+def components(rv: Var, model: pm.Model, siblings: Sequence[Var] = ()) -> list[Any]:
     """The distribution of `rv` and those it is built from, such as a mixture's components."""
-    others = set(model.basic_RVs) - {rv}
+    others = {*model.basic_RVs, *siblings} - {rv}
     ops = [v.owner.op for v in ancestors([rv], blockers=others) if v.owner and v not in others]
     ops += [op.base_rv_op for op in ops if hasattr(op, "base_rv_op")]
     return [op for op in ops if isinstance(op, RandomVariable | SymbolicRandomVariable)]
@@ -67,7 +67,8 @@ class Densities:
 
     def bind(self, rv: Var, value: Expr) -> None:
         self.trace.bind(rv, value)
-        self.trace.bind(self._values[rv], value)
+        if rv in self._values:
+            self.trace.bind(self._values[rv], value)
 
     def parameters(self, rv: Var) -> list[Expr]:
         return [self.trace(parameter) for parameter in rv.owner.op.dist_params(rv.owner)]

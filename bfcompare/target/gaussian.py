@@ -23,6 +23,8 @@ _FEWEST, _MOST_WORK = 4, 4e6
 class Collapsed:
     """An integrand over the parameters that are left."""
 
+    relaxed = None
+
     def __init__(self, whole: Integrand, block: list[Parameter], residual: Expr) -> None:
         self._whole, self.foreign = whole, whole.foreign
         inner = [p.coordinates for p in whole.parameters if p in block]
@@ -57,6 +59,13 @@ class Collapsed:
 
     def complete(self, points: Array, rng: np.random.Generator) -> Array:
         return self._whole.complete(self._filled(points, rng)[0], rng)
+
+    def is_exact(self) -> bool:
+        """Whether the density does fall away from the block's mode as a Gaussian's must."""
+        points = self.draw(8, np.random.default_rng(0))
+        mode, drawn = (self._filled(points, rng)[0] for rng in (None, np.random.default_rng(0)))
+        drops = np.add(*self._whole(mode)) - np.add(*self._whole(drawn))
+        return bool(((drops > 0) & (drops < 2 * self._size + 20)).sum() >= 2)
 
     def _filled(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
         """All coordinates, the block's at its mode or drawn, and the log volume of its Gaussian."""
@@ -100,9 +109,9 @@ def collapsed(integrand: Integrand) -> Collapsed | None:
         block.append(parameter)
     size = sum(parameter.coordinates.size for parameter in block)
     others = ancestry(p.log_prior for p in integrand.parameters if p not in block)
-    if residual is None or not _FEWEST <= size < len(integrand.discrete):
+    if integrand.relaxed or residual is None or not _FEWEST <= size < len(integrand.discrete):
         return None
     if size * residual.size > _MOST_WORK or any(p.coordinates in others for p in block):
         return None
     smaller = Collapsed(integrand, block, residual)
-    return smaller if smaller.cost < _MOST_WORK else None
+    return smaller if smaller.cost < _MOST_WORK and smaller.is_exact() else None

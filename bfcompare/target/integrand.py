@@ -1,5 +1,6 @@
 """The two integrals of a model, over its prior and over prior times likelihood, as arrays."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from bfcompare.errors import ModelError
 from bfcompare.target.batch.algebra import add_all, call
 from bfcompare.target.batch.expression import Expr
 from bfcompare.target.batch.program import Program
+from bfcompare.target.batch.shortfall import shortfall
 from bfcompare.target.batch.sums import total
 from bfcompare.target.joint import Joint
 from bfcompare.target.variables import Parameter
@@ -71,6 +73,16 @@ class Integrand:
         for parameter, sampler in zip(self.parameters, self._samplers, strict=True):
             blocks.append(_drawn(parameter, sampler, np.vstack(blocks), rng))
         return np.vstack(blocks)
+
+    @cached_property
+    def relaxed(self) -> "Integrand | None":
+        """The base with a slope in place of each wall in the prior, to lead into a small region."""
+        slope = shortfall(add_all(list(self.joint.constraints.values())))
+        if slope.constant:
+            return None
+        other = copy.copy(self)
+        other._ratio, other.relaxed = Program([call("multiply", slope, -1e30)], self.inputs), None
+        return other
 
     def reduce(self, points: Array) -> Array:
         """Points of the whole integrand as points of this one, which is the whole."""

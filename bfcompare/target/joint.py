@@ -13,11 +13,11 @@ from pytensor.tensor.variable import TensorVariable
 from bfcompare.errors import ModelError
 from bfcompare.target import checks
 from bfcompare.target.batch.algebra import call, cast
-from bfcompare.target.batch.expression import Expr, ancestry
+from bfcompare.target.batch.expression import Expr, ancestry, broadcast, constant
 from bfcompare.target.batch.program import RANDOM
 from bfcompare.target.batch.sums import total
 from bfcompare.target.distributions import Densities
-from bfcompare.target.variables import Parameter, read_parameter
+from bfcompare.target.variables import Parameter, read_parameters, shape_of
 
 Condition = Callable[[Mapping[str, Any]], Any]
 
@@ -34,6 +34,11 @@ class Joint:
     #: Log factors of the likelihood, by name.
     likelihood: dict[str, Expr]
 
+    def terms(self, parameters: Sequence[Parameter]) -> list[tuple[str, Expr]]:
+        """The named log factors of the density over these parameters, prior first."""
+        priors = [(parameter.name, parameter.log_prior) for parameter in parameters]
+        return [*priors, *self.constraints.items(), *self.likelihood.items()]
+
     def needed_for(self, terms: Iterable[Expr]) -> list[Parameter]:
         """The parameters that these terms depend on. Any normalised others integrate to one."""
         used = set(ancestry(terms))
@@ -46,21 +51,36 @@ class Joint:
 
 
 def read_model(
-    model: pm.Model, potentials: Mapping[str, str], conditions: Sequence[Condition] = ()
+    model: pm.Model,
+    potentials: Mapping[str, str],
+    conditions: Sequence[Condition] = (),
+    pinned: Mapping[str, Any] | None = None,
+    *,
+    unpack: bool = True,
 ) -> Joint:
-    """Read a model, or refuse one that has no marginal likelihood."""
+    """Read a model, or refuse one that has no marginal likelihood.
+
+    Its prior is cut to where the `conditions` hold, and conditioned on the `pinned` values.
+    """
     roles = checks.potential_roles(model, potentials)
     checks.require_supported(model)
     checks.require_proper(model, [p for p in model.potentials if roles[p.name] == "prior"])
 
     densities = Densities(model)
+    parameters: list[Parameter] = []
+    constraints: dict[str, Expr] = {}
     with np.errstate(all="ignore"):
         observed = {rv: densities.trace(model.rvs_to_values[rv]) for rv in model.observed_RVs}
         for rv, value in observed.items():
             densities.bind(rv, value)
-        parameters = [read_parameter(rv, model, densities) for rv in model.free_RVs]
+        for rv in model.free_RVs:
+            if pinned and rv.name in pinned:
+                value = broadcast(constant(pinned[rv.name]), shape_of(rv, densities))
+                densities.bind(rv, value)
+                constraints[f'the fixed value of "{rv.name}"'] = densities.log_density(rv, value)
+            else:
+                parameters += read_parameters(rv, model, densities, unpack=unpack)
         likelihood = {rv.name: densities.log_density(rv, value) for rv, value in observed.items()}
-        constraints: dict[str, Expr] = {}
         for potential in model.potentials:
             factors = constraints if roles[potential.name] == "prior" else likelihood
             label = f'Potential "{potential.name}"' if factors is constraints else potential.name
@@ -69,15 +89,15 @@ def read_model(
             holds = densities.trace(_evaluated(condition, model))
             constraints[f"restriction {number}"] = barrier(holds)
 
-    priors = {parameter.name: parameter.log_prior for parameter in parameters}
-    for name, term in (priors | constraints | likelihood).items():
+    joint = Joint(model, densities, parameters, constraints, likelihood)
+    for name, term in joint.terms(parameters):
         if RANDOM in ancestry([term]):
             raise ModelError(
                 f'The density of "{name}" is itself random, as with pm.Minibatch, pm.Simulator or '
                 "a .dist() used as a parameter, so it has no single value. Give it all of the "
                 "data, and make each random parameter a named variable of the model."
             )
-    return Joint(model, densities, parameters, constraints, likelihood)
+    return joint
 
 
 def barrier(holds: Expr) -> Expr:

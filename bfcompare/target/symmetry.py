@@ -54,6 +54,8 @@ class _Symmetry:
 class Folded:
     """An integrand cut down to one labelling, and scaled up to match."""
 
+    relaxed = None
+
     def __init__(self, whole: Integrand, symmetry: _Symmetry) -> None:
         self._whole, self._symmetry = whole, symmetry
         self.discrete, self.cost, self.foreign = whole.discrete, whole.cost, whole.foreign
@@ -78,7 +80,7 @@ class Folded:
 def folded(integrand: Integrand) -> Folded | None:
     """Fold the integrand if permuting some axis of its parameters changes nothing."""
     lengths = {n for p in integrand.parameters for n in p.value.shape if 1 < n <= MAX_LABELS}
-    if not lengths:
+    if not lengths or integrand.relaxed:
         return None
     points = integrand.draw(24, np.random.default_rng(0))
     expected = np.add(*integrand(points))

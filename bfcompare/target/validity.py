@@ -30,11 +30,9 @@ def screened(integrand: Integrand) -> Joint:
     count = int(np.clip(2e7 / (integrand.cost + 1), 128, 4096))
     points = integrand.draw(count, np.random.default_rng(0))
     _require_no_atoms(integrand, points)
-    priors = {parameter.name: parameter.log_prior for parameter in integrand.parameters}
-    terms = priors | joint.constraints | joint.likelihood
     constraints = dict(joint.constraints)
     alive = ~np.isfinite(np.add(*integrand(points)))
-    for name, term in terms.items():
+    for name, term in joint.terms(integrand.parameters):
         if term.finite or not alive.any():
             continue
         program = Program([term], integrand.inputs)

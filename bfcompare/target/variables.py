@@ -15,6 +15,8 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import CircularTransform, IntervalTransform
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.random.type import RandomType
 
 from bfcompare.target.batch import foreign
 from bfcompare.target.batch.algebra import call, cast
@@ -45,26 +47,47 @@ class Parameter:
     normalised: bool = True
 
 
-def read_parameter(rv: Var, model: pm.Model, densities: Densities) -> Parameter:
-    """Read a free variable whose parents are bound in `densities`, and bind it in turn."""
-    parameter = _read(rv, model.rvs_to_transforms[rv], model, densities)
-    densities.bind(rv, parameter.value)
-    trusted = kind(rv) in ("CensoredRV", "DiracDeltaRV")
-    known = all(is_normalised(op) or (trusted and op is rv.owner.op) for op in components(rv, model))
-    return replace(parameter, name=rv.name, normalised=parameter.normalised and known)
+def read_parameters(
+    rv: Var, model: pm.Model, densities: Densities, *, unpack: bool
+) -> list[Parameter]:
+    """Read a free variable whose parents are bound in `densities`, and bind it in turn.
+
+    With `unpack`, a variable that is a function of simpler random ones is sampled through those.
+    """
+    transform = model.rvs_to_transforms[rv]
+    parts, value = _unpacked(rv, transform, model) if unpack else ([rv], rv)
+    parameters = []
+    for part in parts:
+        parameter = _read(part, transform if part is rv else None, densities)
+        densities.bind(part, parameter.value)
+        known = all(map(is_normalised, components(part, model, parts)))
+        parameters.append(replace(parameter, name=rv.name, normalised=parameter.normalised and known))
+    densities.bind(rv, densities.trace(value))
+    return parameters
 
 
-def _read(rv: Var, transform: Any, model: pm.Model, densities: Densities) -> Parameter:
+def _unpacked(rv: Var, transform: Any, model: pm.Model) -> tuple[list[Var], Var]:
+    """The simple random variables behind `rv`, and `rv` as a function of them.
+
+    This non-centres a random walk, and copes with atoms, which have no density.
+    """
+    op, others = rv.owner.op, [other for other in model.basic_RVs if other is not rv]
+    scaled = kind(rv) in ("RandomWalkRV", "ZeroSumNormalRV") and any(
+        parent in others for parent in ancestors([rv])
+    )
+    defined_by_draws = getattr(op, "inline_logprob", False) or kind(rv) == "DiracDeltaRV"
+    default = transforms._default_transform(op, rv)
+    if (scaled or defined_by_draws) and (transform is None or _same(transform, default)):
+        value = op.fgraph.bind(rv.owner.inputs)[rv.index]
+        nodes = list(toposort([value], blockers=others))
+        random = [node for node in nodes if any(isinstance(x.type, RandomType) for x in node.inputs)]
+        if all(is_normalised(node.op) for node in random):
+            return [node.default_output() for node in random], value
+    return [rv], rv
+
+
+def _read(rv: Var, transform: Any, densities: Densities) -> Parameter:
     trace = densities.trace
-    if kind(rv) == "DiracDeltaRV":
-        nothing = placeholder(np.zeros(0))
-        return Parameter("", nothing, trace(rv), constant(0.0), constant([]), lambda _: nothing)
-    if kind(rv) == "CensoredRV" and is_normalised(rv.owner.inputs[0].owner.op):
-        # Its atoms have no density, but the variable before censoring does.
-        inner, low, high = rv.owner.inputs
-        latent = _read(inner, None, model, densities)
-        value = call("minimum", call("maximum", latent.value, trace(low)), trace(high))
-        return replace(latent, value=value)
     if kind(rv) in _LOCATION_SCALE and transform is None:
         *others, location, scale = densities.parameters(rv)
         if scale.positive and not scale.constant:
@@ -73,13 +96,13 @@ def _read(rv: Var, transform: Any, model: pm.Model, densities: Densities) -> Par
         draw = trace.batched(rv)
     except Untraceable:
         draw = None
-    shape = draw.shape if draw else _shape(rv, densities)
+    shape = draw.shape if draw else shape_of(rv, densities)
     if np.dtype(rv.dtype).kind != "f":
         return _discrete(rv, shape, draw, densities)
     return _transformed(rv, transform, shape, draw, densities)
 
 
-def _shape(rv: Var, densities: Densities) -> tuple[int, ...]:
+def shape_of(rv: Var, densities: Densities) -> tuple[int, ...]:
     return rv.type.shape if None not in rv.type.shape else densities.trace(support_point(rv)).shape
 
 

@@ -99,4 +99,4 @@ def draw(op: RandomVariable, size: Expr | None, parameters: Sequence[Expr]) -> E
         rows = ([v[i % len(v)][None] for v in values] for i in range(count))
         return np.concatenate([kernel(generators[:1], *row) for row in rows])
 
-    return apply("draw", kernel, [RANDOM, *parameters])
+    return apply(f"draw {op.name}", kernel, [RANDOM, *parameters])

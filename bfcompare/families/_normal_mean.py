@@ -1,0 +1,71 @@
+"""Is a normal mean equal to a given value, when the standard deviation is known?"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike
+
+from bfcompare.exact import conjugate
+from bfcompare.exact.priors import EVERYWHERE, Region, log_expectation
+from bfcompare.families.common import data
+from bfcompare.families.common.priors import as_prior
+from bfcompare.families.common.regions import Alternative, Interval, ParameterTest
+from bfcompare.hypothesis import Hypothesis, Source
+
+
+def normal_mean(
+    x: ArrayLike,
+    *,
+    sigma: float,
+    prior: Any,
+    null: float = 0,
+    alternative: Alternative = "two-sided",
+    null_interval: Interval = None,
+) -> dict[str, Hypothesis]:
+    """``x ~ Normal(mu, sigma)``, with ``mu = null`` against ``mu ~ prior``.
+
+    Parameters
+    ----------
+    x : array_like
+    sigma : float
+        The known standard deviation of one observation.
+    prior : distribution
+        For ``mu``, in the units of `x`. A normal one has an exact answer.
+    null : float
+    alternative : {"two-sided", "greater", "less"}
+    null_interval : (float, float), optional
+        Makes the null that ``mu`` lies in here, in the units of `x`, and the alternative outside.
+
+    Returns
+    -------
+    dict
+        The hypotheses ``"null"`` and ``"alternative"``.
+
+    Examples
+    --------
+    >>> x = [0.8, -0.4, 0.1, 0.0, 1.2, 0.8, 1.0, 0.9]
+    >>> hypotheses = bf.families.normal_mean(x, sigma=1, prior=pm.Cauchy.dist(0, 0.707))
+    >>> round(bf.compare(hypotheses, random_seed=1).bayes_factor("alternative", over="null"), 2)
+    0.85
+    """
+    values, sd, point = data.numbers("x", x), data.positive("sigma", sigma), data.number("null", null)
+    belief = as_prior(prior)
+
+    def observe(mu: Any) -> None:
+        pm.Normal("x", point if mu is None else mu, sd, observed=values)
+
+    def over(region: Region) -> float | None:
+        if (normal := belief.known.parameters_if("normal")) is None:
+            return None
+        if region is EVERYWHERE:
+            return conjugate.normal(values, sd, *normal)
+        mean, error = values.mean(), sd / np.sqrt(len(values))
+        best = conjugate.normal(values, sd, mean)
+        return log_expectation(
+            lambda mu: best - 0.5 * np.square((mu - mean) / error), belief.known, (mean, error), region
+        )
+
+    source = Source("normal_mean", data.fingerprint(values))
+    test = ParameterTest("mu", point, belief, observe, lambda: conjugate.normal(values, sd, point), over, source)
+    return test.hypotheses(alternative, null_interval)

@@ -1,0 +1,103 @@
+"""Is a probability of success equal to a given value?"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from bfcompare.errors import ModelError
+from bfcompare.exact import conjugate
+from bfcompare.exact.priors import EVERYWHERE, Region, log_expectation
+from bfcompare.families.common import data
+from bfcompare.families.common.priors import UNKNOWN, Prior, as_prior
+from bfcompare.families.common.regions import Alternative, Interval, ParameterTest
+from bfcompare.hypothesis import Hypothesis, Source
+
+
+def proportion(
+    successes: ArrayLike,
+    trials: ArrayLike,
+    *,
+    prior: Any,
+    null: float = 0.5,
+    alternative: Alternative = "two-sided",
+    null_interval: Interval = None,
+) -> dict[str, Hypothesis]:
+    """``successes ~ Binomial(trials, p)``, with ``p = null`` against ``p ~ prior``.
+
+    Parameters
+    ----------
+    successes, trials : int or array_like
+        Several counts share one ``p``.
+    prior : distribution or mapping
+        For ``p``; a mapping gives point masses, as in ``{1/3: 0.5, 2/3: 0.5}``. Those, a beta, a
+        uniform and ``pm.math.sigmoid`` of a logistic, normal or Cauchy have exact answers.
+    null : float
+    alternative : {"two-sided", "greater", "less"}
+    null_interval : (float, float), optional
+        Makes the null that ``p`` lies in here, and the alternative that it lies outside.
+
+    Returns
+    -------
+    dict
+        The hypotheses ``"null"`` and ``"alternative"``.
+
+    Examples
+    --------
+    >>> coin = bf.families.proportion(4, 6, prior={1 / 3: 0.5, 2 / 3: 0.5})
+    >>> bf.compare(coin, method="exact").posterior_probs.round(4).to_dict()
+    {'null': 0.5325, 'alternative': 0.4675}
+    """
+    k, n = data.counts("successes", successes), data.counts("trials", trials)
+    if len(n) not in (1, len(k)) or (k > n).any() or not n.any():
+        raise ModelError(
+            "successes must not exceed trials, and there must be at least one trial and one number "
+            "of trials for each count."
+        )
+    point = float(_probabilities("null", data.number("null", null)))
+    outcomes = np.column_stack([k, n - k])
+    (wins, losses), ways = outcomes.sum(axis=0), conjugate.orderings(outcomes)
+
+    def log_likelihood(p: Any) -> Any:
+        return ways + conjugate.bernoulli(wins, losses, p)
+
+    def observe(p: Any) -> None:
+        pm.Binomial("successes", n.squeeze(), point if p is None else p, observed=k.squeeze())
+
+    if isinstance(prior, Mapping):
+        values, masses = _point_masses(prior)
+        belief = Prior(lambda: pt.as_tensor(values)[pm.Categorical.dist(masses)], UNKNOWN)
+    else:
+        belief = as_prior(prior)
+
+    def over(region: Region) -> float | None:
+        if isinstance(prior, Mapping):
+            kept = masses * np.any([(values >= a) & (values <= b) for a, b in region], axis=0)
+            return float(logsumexp(log_likelihood(values), b=kept / kept.sum())) if kept.any() else None
+        if region is EVERYWHERE and belief.concentration is not None:
+            return ways + conjugate.categorical_dirichlet(outcomes.sum(axis=0), belief.concentration)
+        share = (wins + 0.5) / (wins + losses + 1)
+        peak = share, np.sqrt(share * (1 - share) / (wins + losses + 1))
+        return log_expectation(log_likelihood, belief.known, peak, region, support=(0, 1))
+
+    source = Source("proportion", data.fingerprint(k, n))
+    test = ParameterTest("p", point, belief, observe, lambda: float(log_likelihood(point)), over, source)
+    return test.hypotheses(alternative, null_interval)
+
+
+def _probabilities(name: str, values: Any) -> Any:
+    if np.min(values) < 0 or np.max(values) > 1:
+        raise ModelError(f"{name} must lie between 0 and 1, not {values}.")
+    return values
+
+
+def _point_masses(prior: Mapping[float, float]) -> tuple[data.Array, data.Array]:
+    values = _probabilities("The values in prior", data.numbers("prior", list(prior)))
+    masses = _probabilities("The masses in prior", data.numbers("prior", list(prior.values())))
+    if abs(masses.sum() - 1) > 1e-6:
+        raise ModelError(f"The masses in prior must sum to one, but they sum to {masses.sum():g}.")
+    return values, masses / masses.sum()

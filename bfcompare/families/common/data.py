@@ -1,0 +1,75 @@
+"""Turn data as users hold it into clean arrays, or say what is wrong with it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bfcompare.errors import ModelError
+
+Array = NDArray[Any]
+
+
+def require_complete(name: str, missing: int) -> None:
+    if missing:
+        raise ModelError(
+            f"{name} has {missing:,} missing value{'s' * (missing > 1)} (NaN). Drop or fill them "
+            "first, so that every hypothesis sees the same data."
+        )
+
+
+def numbers(name: str, values: Any, ndim: int = 1) -> Array:
+    """A copy, as finite floats with this many dimensions."""
+    try:
+        array = np.array(values, ndmin=ndim)
+        missing = pd.isna(array) | np.ma.getmask(values)
+        array = np.where(missing, 0, array).astype(float) if array.dtype.kind in "Ofiub" else None
+    except (TypeError, ValueError):
+        array = None
+    if array is None:
+        raise ModelError(f"{name} must hold numbers, in a regular array. Convert any text first.")
+    if not array.size:
+        raise ModelError(f"{name} is empty. There must be at least one observation.")
+    require_complete(name, int(np.sum(missing)))
+    if array.ndim > ndim and np.squeeze(array).ndim <= ndim:
+        array = np.array(np.squeeze(array), ndmin=ndim)
+    if array.ndim != ndim:
+        wanted = ("one number", "a flat list of numbers", "a table of numbers")[ndim]
+        raise ModelError(f"{name} must be {wanted}, but it has shape {array.shape}.")
+    if np.isinf(array).any():
+        raise ModelError(f"{name} has infinite values. Remove or correct them.")
+    return array
+
+
+def counts(name: str, values: Any, ndim: int = 1) -> Array:
+    array = numbers(name, values, ndim)
+    for wrong, what in ((array < 0, "negative"), (np.abs(array - array.round()) > 1e-8, "fractional")):
+        if wrong.any():
+            raise ModelError(
+                f"{name} must be counts, but {array[wrong].flat[0]:g} is {what}. Pass whole "
+                "numbers of events, not rates or percentages."
+            )
+    return array.round().astype(np.int64)
+
+
+def number(name: str, value: Any) -> float:
+    return float(numbers(name, value, ndim=0))
+
+
+def positive(name: str, value: Any) -> float:
+    if (result := number(name, value)) <= 0:
+        raise ModelError(f"{name} must be positive, not {result:g}.")
+    return result
+
+
+def require_varying(name: str, values: Array, fewest: int = 2) -> None:
+    if len(values) < fewest:
+        raise ModelError(f"{name} needs at least {fewest} values, but has {len(values)}.")
+    if np.ptp(values) <= 1e-14 * np.abs(values).max():
+        raise ModelError(f"{name} is constant, so it has no spread to measure an effect against.")
+
+
+def fingerprint(*arrays: Any) -> tuple[bytes, ...]:
+    """Equal for the same values in any order."""
+    return tuple(np.sort(array, axis=None).astype(float).tobytes() for array in arrays)

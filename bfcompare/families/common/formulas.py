@@ -1,0 +1,137 @@
+"""Read a formula and a table, through formulaic, with no row silently dropped."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bfcompare.errors import ModelError
+from bfcompare.families.common.data import Array, numbers, require_complete, require_varying
+
+
+@dataclass(frozen=True)
+class Design:
+    """A response, and the centred columns of each term."""
+
+    response_name: str
+    response: Array
+    #: The factors of each term, by its name.
+    terms: dict[str, frozenset[str]]
+    matrix: Array
+    columns: list[str]
+    #: Which term each column belongs to, by position in `terms`.
+    owners: Array
+    #: What was subtracted from each column.
+    means: Array
+
+    def named(self, terms: Sequence[str] | str) -> list[str]:
+        """These terms, which a user has named, in the formula's order."""
+        wanted = [terms] if isinstance(terms, str) else list(terms)
+        for term in wanted:
+            if term not in self.terms:
+                raise ModelError(f'"{term}" is not a term of the formula, which has {list(self.terms)}.')
+        return [term for term in self.terms if term in wanted]
+
+    def columns_of(self, terms: Sequence[str]) -> Array:
+        return np.isin(self.owners, [list(self.terms).index(term) for term in terms])
+
+
+def parse(formula: str, data: Any, also: Sequence[str] = ()) -> tuple[Any, pd.DataFrame]:
+    """The parsed formula, and the columns that it and `also` use, checked."""
+    import formulaic  # slow to import
+
+    table = pd.DataFrame(data).reset_index(drop=True)
+    try:
+        available = {"__formulaic_variables_available__": list(table)}
+        parsed = formulaic.Formula.from_spec(formula, context=available)
+    except formulaic.errors.FormulaicError as error:
+        raise ModelError(f'The formula "{formula}" could not be read: {error}') from None
+    if not hasattr(parsed, "lhs") or len(parsed.lhs) != 1 or not isinstance(parsed.rhs, Sequence):
+        raise ModelError(f'The formula must have the form "response ~ terms", not "{formula}".')
+    if "1" not in map(str, parsed.rhs):
+        raise ModelError("Every hypothesis has an intercept. Take the 0 or -1 out of the formula.")
+    used = sorted({*map(str, parsed.required_variables), *also})
+    for column in used:
+        if column not in table:
+            raise ModelError(f'There is no column "{column}". The columns are {list(table)}.')
+        require_complete(f'Column "{column}"', int(table[column].isna().sum()))
+        if isinstance(table[column].dtype, pd.CategoricalDtype):
+            table[column] = table[column].cat.remove_unused_categories()
+        elif not pd.api.types.is_numeric_dtype(table[column].infer_objects()):
+            table[column] = table[column].astype("category")
+        else:
+            table[column] = numbers(f'Column "{column}"', table[column])
+        if table[column].nunique() < 2:
+            raise ModelError(
+                f'Column "{column}" is constant, with fewer than two levels or values, so it can '
+                "show no effect. Take it out of the formula."
+            )
+    return parsed, table[used]
+
+
+def terms_of(parsed: Any) -> dict[str, frozenset[str]]:
+    terms = {":".join(f.expr for f in t.factors): frozenset(f.expr for f in t.factors) for t in parsed.rhs}
+    del terms["1"]
+    return terms
+
+
+def evaluate(spec: Any, table: pd.DataFrame) -> Any:
+    """The model matrix of part of a formula."""
+    import formulaic
+
+    try:
+        with np.errstate(all="ignore"):
+            return formulaic.model_matrix(spec, table, context={}, na_action="ignore")
+    except formulaic.errors.FormulaicError as error:
+        raise ModelError(f"The formula could not be evaluated: {error}") from None
+
+
+def response_of(parsed: Any, table: pd.DataFrame) -> Array:
+    """The response as numbers; with two levels, 1 for the second."""
+    values = evaluate(parsed.lhs, table)
+    if values.shape[1] > 2:
+        raise ModelError(f'The response "{parsed.lhs}" must be numbers, or have two levels.')
+    response = numbers(f'The response "{parsed.lhs}"', values.iloc[:, -1])
+    require_varying(f'The response "{parsed.lhs}"', response)
+    return response
+
+
+def read_design(formula: str, data: Any) -> Design:
+    parsed, table = parse(formula, data)
+    terms, matrix = terms_of(parsed), evaluate(parsed.rhs, table)
+    if not terms:
+        raise ModelError(f'The formula "{formula}" has no predictors. Add at least one.')
+    spans = list(matrix.model_spec.term_indices.values())[1:]
+    owners = np.repeat(np.arange(len(spans)), list(map(len, spans)))
+    names = list(map(str, matrix.columns[1:]))
+    values = np.column_stack([numbers(f'"{name}"', matrix[name]) for name in names])
+    means = values.mean(axis=0)
+    _require_independent(values - means, names)
+    return Design(str(parsed.lhs), response_of(parsed, table), terms, values - means, names, owners, means)
+
+
+def _require_independent(centred: Array, names: list[str]) -> None:
+    if len(names) > len(centred) - 2:
+        raise ModelError(f"{len(names)} predictor columns need more than {len(centred)} rows.")
+    triangle = np.linalg.qr(centred / (np.linalg.norm(centred, axis=0) + 1e-300), mode="r")
+    for index in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-7)[:1]:
+        weights = np.linalg.solve(triangle[:index, :index], triangle[:index, index])
+        others = [names[other] for other in np.flatnonzero(np.abs(weights) > 1e-6)]
+        raise ModelError(
+            f'"{names[index]}" is collinear with {others or "the intercept"}, so their effects '
+            "cannot be told apart. Drop one of them."
+        )
+
+
+def hierarchical_subsets(terms: dict[str, frozenset[str]]) -> Iterator[tuple[str, ...]]:
+    """Each set of terms in which an interaction comes with the terms inside it."""
+    subsets: list[tuple[str, ...]] = [()]
+    yield ()
+    for name, factors in terms.items():
+        needs = {other for other, inner in terms.items() if inner < factors}
+        for subset in subsets.copy():
+            if needs.issubset(subset):
+                subsets.append((*subset, name))
+                yield subsets[-1]

@@ -1,0 +1,116 @@
+"""Accept a prior in any form that users write it, recognise it, and place copies in a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RNGConsumerOp
+
+from bfcompare.errors import ModelError
+from bfcompare.exact.priors import Known
+from bfcompare.target.batch.expression import Expr
+from bfcompare.target.batch.tracing import Tracer, Untraceable
+
+UNKNOWN = Known("unknown", ())
+
+
+@dataclass(frozen=True)
+class Prior:
+    #: Makes the PyMC distribution, which a default prior need not do on the exact route.
+    dist: Callable[[], Any]
+    known: Known
+    shape: tuple[int, ...] = ()
+
+    def variable(self, name: str, *size: int, dims: Any = None) -> Any:
+        """Add independent copies to the open model. One `.dist()` used twice would be one variable."""
+        dist, model = self.dist(), pm.modelcontext(None)
+        (source,) = _random_sources(dist)
+        copies = change_dist_size(source, size, expand=True)
+        if source is dist:
+            return model.register_rv(copies, name, dims=dims)
+        raw = model.register_rv(copies, f"{name}_raw")
+        return pm.Deterministic(name, vectorize_graph(dist, {source: raw}), dims=dims)
+
+    def probabilities(self, name: str, *size: int, dims: Any = None) -> Any:
+        """Probability vectors. For two categories the prior may be for the first one alone."""
+        if self.shape:
+            return self.variable(name, *size, dims=dims)
+        first = self.variable(f"{name}_first", *size)
+        return pm.Deterministic(name, pt.stack([first, 1 - first], axis=-1), dims=dims)
+
+    @property
+    def concentration(self) -> np.ndarray[Any, Any] | None:
+        """The parameters of a Dirichlet, or of a beta seen as one."""
+        found = self.known.as_beta.parameters_if("beta") or self.known.parameters_if("dirichlet")
+        return None if found is None else np.ravel(found)
+
+
+def as_prior(prior: Any, name: str = "prior", *, ndim: int = 0) -> Prior:
+    if hasattr(prior, "to_pymc") or hasattr(prior, "create_variable"):
+        with pm.Model(model=None):
+            prior = prior.to_pymc(name) if hasattr(prior, "to_pymc") else prior.create_variable(name)
+    if not isinstance(prior, pt.TensorVariable) or len(_random_sources(prior)) != 1:
+        raise ModelError(
+            f"{name} must be one PyMC distribution, made with .dist as in pm.Normal.dist(0, 1), or "
+            f"an expression in one, not {prior!r}. For a hierarchical prior, write the model in PyMC."
+        )
+    if prior.ndim > ndim:
+        raise ModelError(f"{name} must be for one value, with no shape: the family makes the copies.")
+    try:
+        with np.errstate(all="ignore"):
+            drawn = Tracer().batched(prior)
+    except Untraceable:
+        return Prior(lambda: prior, UNKNOWN, prior.type.shape)
+    return Prior(lambda: prior, _recognised(drawn), drawn.shape)
+
+
+def as_simplex_prior(prior: Any, categories: int) -> Prior:
+    """A prior on probabilities of this many categories; uniform if none is given."""
+    if prior is None:
+        return dirichlet(np.ones(categories))
+    found = as_prior(prior, ndim=1)
+    if found.shape != (categories,) and (found.shape or categories != 2):
+        raise ModelError(
+            f"prior must be for {categories} probabilities that sum to one, such as "
+            f"pm.Dirichlet.dist(np.ones({categories}))."
+        )
+    return found
+
+
+def dirichlet(concentration: np.ndarray[Any, Any]) -> Prior:
+    known = Known("dirichlet", (concentration,))
+    return Prior(lambda: pm.Dirichlet.dist(concentration), known, concentration.shape)
+
+
+def inverse_gamma(shape: float, scale: float) -> Prior:
+    return Prior(lambda: pm.InverseGamma.dist(shape, scale), Known("invgamma", (shape, scale)))
+
+
+def _random_sources(x: Any) -> list[Any]:
+    """The outermost random variables in an expression."""
+    random = [v for v in ancestors([x]) if v.owner and isinstance(v.owner.op, RNGConsumerOp)]
+    return [v for v in ancestors([x], blockers=random) if v in random]
+
+
+def _recognised(x: Expr) -> Known:
+    if x.op.startswith("draw ") and all(arg.constant for arg in x.args[1:]):
+        return Known(x.op.removeprefix("draw "), tuple(arg.value[()] for arg in x.args[1:]))
+    varying = [arg for arg in x.args if not arg.constant]
+    if len(varying) != 1 or x.size != 1:
+        return UNKNOWN
+    inner, fixed = _recognised(varying[0]), [arg.value.item() for arg in x.args if arg.constant]
+    if x.op == "sigmoid" and inner.link == "identity" and inner.name in ("normal", "logistic", "cauchy"):
+        centre, width = inner.parameters
+        moved = inner.shift + inner.scale * centre, abs(inner.scale) * width
+        return Known(inner.name, moved, link="sigmoid")
+    if x.op == "add":
+        return replace(inner, shift=inner.shift + fixed[0])
+    if x.op == "multiply":
+        return replace(inner, shift=inner.shift * fixed[0], scale=inner.scale * fixed[0])
+    return inner if x.op == "reshape" else UNKNOWN

@@ -1,0 +1,36 @@
+"""Measure how far a point is from satisfying the conditions in a log density."""
+
+import numpy as np
+
+from bfcompare.target.batch.algebra import add_all, call
+from bfcompare.target.batch.expression import MOVES, Expr, ancestry, apply, move_like
+from bfcompare.target.batch.sums import total
+
+
+def shortfall(log_density: Expr) -> Expr:
+    """Zero where no branch of the density chooses -inf, and growing with the distance from there."""
+    gaps = []
+    for node in ancestry([log_density]):
+        if node.op == "where":
+            for branch, wanted in zip(node.args[1:], (False, True), strict=True):
+                if branch.constant and (branch.value == -np.inf).all():
+                    gaps.append(total(_gap(node.args[0], wanted)))
+    return add_all(gaps)
+
+
+def _gap(condition: Expr, wanted: bool) -> Expr:
+    op, args = condition.op, condition.args
+    if op.startswith(("greater", "less")):
+        high, low = args if op.startswith("greater") == wanted else args[::-1]
+        return call("maximum", call("subtract", low, high), 0.0)
+    if op == "invert":
+        return _gap(args[0], not wanted)
+    if op in ("bitwise_and", "bitwise_or"):
+        both = (op == "bitwise_and") == wanted
+        return call("add" if both else "minimum", *(_gap(arg, wanted) for arg in args))
+    if op in ("all", "any"):
+        name = "sum" if (op == "all") == wanted else "min"
+        return apply(name, getattr(np.ndarray, name), [_gap(args[0], wanted)], *condition.detail)
+    if op in MOVES:
+        return move_like(condition, _gap(args[0], wanted))
+    return call("where", condition, float(not wanted), float(wanted))
