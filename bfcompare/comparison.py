@@ -162,7 +162,7 @@ class Comparison(Displayed):
         columns = {
             "hypothesis": [n if self[n].reliable else f"{n} (unreliable)" for n in table.index],
             "log Z": list(map(with_error, table["log_z"], table["mcse"])),
-            f'Bayes factor over "{best}"': ["1", *(from_log(*factor) for factor in factors)],
+            "Bayes factor": ["1", *(from_log(*factor) for factor in factors)],
             "prior": [f"{p:.4g}" for p in table["prior_prob"]],
             "posterior": list(map(probability, *posterior)),
         }
@@ -170,9 +170,8 @@ class Comparison(Displayed):
             columns["exact log Z"] = [_checked(self.checks.get(name)) for name in table.index]
         lines = [self.bayes_factor(best, over=others[0]).in_words, *self.notes]
         lines += [f'"{name}": {note}' for name in self for note in self[name].notes]
-        sampled = table["mcse"].any()
-        heading = "Comparison (± one Monte Carlo error)" if sampled else "Comparison (exact)"
-        return Page(heading, columns, lines, self._problems(*self))
+        precision = "± one Monte Carlo error" if table["mcse"].any() else "exact"
+        return Page(f'Bayes factors over "{best}" ({precision})', columns, lines, self._problems(*self))
 
 
 def _checked(check: Agreement | None) -> str:

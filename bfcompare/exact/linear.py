@@ -1,7 +1,6 @@
 """Bayes factors of normal linear models against the intercept alone, under g-priors."""
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from bfcompare.exact.priors import log_inverse_gamma_of_log
 Array = NDArray[Any]
 
 #: Quadrature over the g of each ANOVA term gives up beyond this many arithmetic operations.
-_MOST_WORK = 1.5e9
+_MOST_WORK = 3e10
 
 
 def fixed_g(unexplained: Array, rows: int, columns: Array, log_g: Array | float) -> Array:
@@ -74,11 +73,11 @@ def anova(
     widths = np.sqrt(2 / (2 * shapes + sizes))
     previous = np.inf
     for count in (9, 17, 33, 65):
-        if count ** len(blocks) * (len(gram) ** 3 / 3 + 40 * len(gram) ** 2) > 20 * _MOST_WORK:
+        if count ** len(blocks) * (len(gram) ** 3 / 3 + 40 * len(gram) ** 2) > _MOST_WORK:
             break
         steps = np.linspace(-4.6, 5.6, count)
         offsets, slopes = steps + np.expm1(0.55 * steps), 1 + 0.55 * np.exp(0.55 * steps)
-        indices = np.array(list(product(range(count), repeat=len(blocks))))
+        indices = np.indices([count] * len(blocks)).reshape(len(blocks), -1).T
         parts = np.array_split(indices, 1 + len(indices) * bordered.size // 1_000_000)
         values = [log_f(centre + widths * offsets[i]) + np.log(slopes)[i].sum(axis=1) for i in parts]
         value = logsumexp(np.concatenate(values)) + np.log(widths * (steps[1] - steps[0])).sum()

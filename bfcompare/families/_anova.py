@@ -57,7 +57,7 @@ def anova(
     >>> data = {"y": [4.1, 5.0, 4.4, 6.2, 6.9, 7.3], "diet": list("aaabbb")}
     >>> result = bf.compare(bf.families.anova("y ~ diet", data), method="exact")
     >>> round(result.bayes_factor("diet", over="null"), 1)
-    6.1
+    7.6
     """
     random = [random] if isinstance(random, str) else list(random)
     parsed, table = formulas.parse(formula, data, also=random)

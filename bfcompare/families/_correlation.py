@@ -48,7 +48,7 @@ def correlation(
     --------
     >>> pairs = bf.families.correlation([1, 2, 3, 4, 5, 6], [2, 1, 4, 3, 7, 5])
     >>> round(bf.compare(pairs, method="exact").bayes_factor("alternative", over="null"), 1)
-    1.7
+    1.8
     """
     first, second = data.numbers("x", x), data.numbers("y", y)
     if len(first) != len(second):

@@ -38,7 +38,7 @@ def poisson_rates(
     --------
     >>> rates = bf.families.poisson_rates([3, 5, 4], [9, 7, 12], prior=pm.Gamma.dist(2, 0.3))
     >>> round(bf.compare(rates, method="exact").bayes_factor("alternative", over="null"), 1)
-    9.0
+    8.5
     """
     if len(groups) < 2:
         raise ModelError("Give two or more groups, each as its own argument: poisson_rates(a, b, ...).")

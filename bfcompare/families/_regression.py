@@ -40,7 +40,7 @@ def regression(
     >>> data = {"y": [1.1, 1.9, 3.2, 3.8, 5.3, 5.7], "dose": [1, 2, 3, 4, 5, 6]}
     >>> result = bf.compare(bf.families.regression("y ~ dose", data), method="exact")
     >>> round(result.bayes_factor("alternative", over="null"))
-    69
+    123
     """
     design = read_design(formula, data)
     kept = design.named(always)

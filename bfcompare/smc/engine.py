@@ -52,8 +52,8 @@ def integrate(
         stage = first_pass.last
         if DEBUG: print(f" first {time.time()-t:.3f}s stages {len(first_pass.temperatures)} evals {work.evaluations} step {stage.step:.2f} refresh {first_pass.refreshes.min():.2f} {stage.refreshes:.2f} flex {stage.flexible} rugged {first_pass.rugged} cost {work.cost:.0f}")
         arrived = stage.temperature == 1
-        # Cheap draws buy digits that nobody asked for, up to about the cost of getting here.
-        fewest = max(np.clip(1e8 / work.cost, 4096, 32_768), min(work.evaluations, 5e8 / work.cost))
+        # The second pass gets at least about as much work as the first.
+        fewest = max(np.clip(1e8 / work.cost, 4096, 65_536), min(work.evaluations, 5e8 / work.cost))
         stage, target = replace(stage, temperature=1.0), target if arrived else np.inf
         for attempt in range(4):
             before = work.evaluations

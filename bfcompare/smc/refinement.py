@@ -17,6 +17,10 @@ from bfcompare.smc.work import Work
 import os
 DEBUG=os.environ.get("DEBUG")
 
+#: An error that is small enough for any purpose.
+_AMPLE = 0.0004
+
+
 def refine(
     stage: Stage, target: float, fewest: int, work: Work, rng: np.random.Generator
 ) -> tuple[Plan, Weighing]:
@@ -32,6 +36,9 @@ def refine(
         total = _best(total, latest)
         if DEBUG: from bfcompare.smc.diagnostics import pareto_k; print(f"  fit {t1-t:.3f}s ess {sample.ess:.0f} K {len(reference.mixture.weights)} {[type(w).__name__[:3] for w in reference.warps]} | {time.time()-t1:.3f}s n {latest.count} {total.count} moves {moves} eff {latest.ess/latest.count:.3f} logz {total.log_z:.4f} mcse {total.mcse:.4f} k {pareto_k(total):.2f}")
         enough = total.count >= max(BLOCKS * size, 0.9 * fewest / (1 + moves))
+        # Cheap draws buy digits that nobody asked for.
+        spare = min(total.count * (total.mcse / (0.8 * _AMPLE)) ** 2, 1e8 / work.cost / (1 + moves))
+        enough = enough and (total.mcse < _AMPLE or total.count > 0.7 * spare)
         if enough and total.mcse <= target and not has_heavy_tail(total):
             return plan, total
         if work.left < work.budget / 8 and len(total.log_weights) >= BLOCKS:
@@ -54,7 +61,7 @@ def refine(
 
         # The margin allows for the error's own error.
         needed = min(1.2 * total.count * (total.mcse / target) ** 2, 1e12)
-        wanted = max(fewest / (1 + moves), BLOCKS * size, needed, 1.3 * enough * total.count)
+        wanted = max(fewest / (1 + moves), BLOCKS * size, needed, spare * (total.count >= fewest), 1.3 * enough * total.count)
         growth = 16 if efficiency > 0.9 else 4 if efficiency > 0.2 else 2
         count = int(min(wanted - total.count if total.count > wanted / 8 else wanted, growth * total.count))
         if poor_rounds == 2:

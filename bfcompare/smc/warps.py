@@ -94,6 +94,8 @@ class Stretch:
     hubs: Array
     centre: Array
     rates: Array
+    #: A funnel stops narrowing where the data no longer matter, so the log scales have a floor.
+    floors: Array
 
     def forward(self, x: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         log_scale = self._log_scale(x)
@@ -104,7 +106,7 @@ class Stretch:
         return y / np.exp(log_scale), log_scale.sum(axis=0)
 
     def _log_scale(self, x: Array) -> Array:
-        return (self.rates @ (x[self.hubs] - self.centre)).clip(-30, 30)
+        return (self.rates @ (x[self.hubs] - self.centre)).clip(self.floors, 30)
 
 
 def fit_stretch(sample: Sample) -> Stretch | None:
@@ -138,31 +140,46 @@ def fit_stretch(sample: Sample) -> Stretch | None:
         return entropy, ((pull * y * weights) @ levels.T)[free] * step
 
     best = _minimised(objective, len(step), sample.ess)
-    return None if best is None else Stretch(np.array(hubs), mean[hubs], rates(best) / spread[hubs].T)
+    if best is None:
+        return None
+    floors = (rates(best) @ levels).min(axis=1, keepdims=True)
+    return Stretch(np.array(hubs), mean[hubs], rates(best) / spread[hubs].T, floors)
 
 
 @dataclass(frozen=True)
 class Straighten:
-    """Removes the curve in how standardised coordinates follow a few hubs, which are left alone."""
+    """Removes the way that the mean and spread of other coordinates change with a few hubs.
+
+    Both are piecewise linear between knots, and level beyond them, as in the neck of a funnel.
+    """
 
     hubs: Array
-    coefficients: Array
+    knots: Array
+    shifts: Array
+    log_scales: Array
 
     def forward(self, x: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        return x - self.coefficients @ _curves(x[self.hubs]), np.zeros(())
+        hats = _hats(x[self.hubs], self.knots)
+        log_scale = self.log_scales @ hats
+        return (x - self.shifts @ hats) / np.exp(log_scale), -log_scale.sum(axis=0)
 
     def backward(self, y: Array) -> tuple[Array, Array]:
-        return y + self.coefficients @ _curves(y[self.hubs]), np.zeros(())
+        hats = _hats(y[self.hubs], self.knots)
+        log_scale = self.log_scales @ hats
+        return y * np.exp(log_scale) + self.shifts @ hats, -log_scale.sum(axis=0)
 
 
-def _curves(hubs: Array) -> Array:
-    return np.vstack([np.tanh(0.6 * (hubs - knot)) for knot in (-2.0, -0.7, 0.7, 2.0)])
+def _hats(hubs: Array, knots: Array) -> Array:
+    """Each point's share in each knot of each hub."""
+    places = np.array([np.interp(h, k, np.arange(len(k))) for h, k in zip(hubs, knots, strict=True)])
+    distances = np.abs(places[:, None] - np.arange(knots.shape[1])[:, None])
+    return np.maximum(1 - distances, 0).reshape(knots.size, -1)
 
 
 def fit_straighten(sample: Sample) -> Straighten | None:
     """`sample` is standardised."""
     x, weights = sample.points, sample.weights
-    _, pull = _entropy(x, weights)
+    entropy, pull = _entropy(x, weights)
     bowls = np.minimum(np.square(x), 9)
     bowls, _, _ = standardised(bowls - x * ((bowls * x) @ weights)[:, None], weights)
     gain = np.square((pull * weights) @ bowls.T) / (np.square(pull) @ weights)[:, None]
@@ -171,13 +188,24 @@ def fit_straighten(sample: Sample) -> Straighten | None:
     hubs = np.argsort(-worth)[: min(6, len(x) // 2, (worth > max(0.02, worth.max() / 5)).sum())]
     if not len(hubs):
         return None
-    design = np.vstack([np.ones_like(weights), x[hubs], curves := _curves(x[hubs])])
-    gram = (design * weights) @ design.T
-    gram[-len(curves) :, -len(curves) :] += np.eye(len(curves)) * 3 / sample.ess
-    coefficients = np.linalg.solve(gram, (design * weights) @ x.T)[-len(curves) :].T
-    coefficients[hubs] = 0
-    gained = _entropy(x, weights)[0] - _entropy(x - coefficients @ curves, weights)[0]
-    return Straighten(hubs, coefficients) if gained > coefficients.size / sample.ess else None
+    outermost = min(5 / sample.ess, 0.01)
+    knots = _quantiles(x[hubs], weights, [outermost, 0.03, 0.16, 0.5, 0.84, 0.97, 1 - outermost])
+    hats = _hats(x[hubs], knots)
+    weighted = hats * weights
+    shifts = np.linalg.solve(weighted @ hats.T + 1e-9 * np.eye(len(hats)), weighted @ x.T).T
+    squares = np.square(standardised(x - shifts @ hats, weights)[0])
+    doubt = 20 / sample.ess  # a knot with few points keeps the common spread
+    log_scales = 0.5 * np.log((squares @ weighted.T + doubt) / (weighted.sum(axis=1) + doubt))
+    shifts[hubs] = log_scales[hubs] = 0
+    warp = Straighten(hubs, knots, shifts, log_scales)
+    y, log_jacobian = warp.forward(x, None)
+    gained = entropy - _entropy(y, weights)[0] + log_jacobian @ weights
+    return warp if gained > shifts.size / sample.ess else None
+
+
+def _quantiles(rows: Array, weights: Array, levels: list[float]) -> Array:
+    spread_weights = np.broadcast_to(weights, rows.shape)
+    return np.quantile(rows, levels, axis=1, weights=spread_weights, method="inverted_cdf").T
 
 
 #: Tails begin to bend at about this many standard deviations.
