@@ -3,7 +3,8 @@
 from importlib.metadata import version
 
 from bfcompare import families
-from bfcompare.comparison import Comparison, compare
+from bfcompare.comparing import compare
+from bfcompare.comparison import Comparison, load
 from bfcompare.decision import Decision
 from bfcompare.errors import EvidenceWarning, ModelError
 from bfcompare.estimation import Evidence, evidence
@@ -27,6 +28,7 @@ __all__ = [
     "compare",
     "evidence",
     "families",
+    "load",
     "restrict",
     "savage_dickey",
     "validate",

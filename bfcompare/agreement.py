@@ -18,6 +18,10 @@ class Agreement:
     z: float
     verdict: str
 
+    def __str__(self) -> str:
+        z = "" if math.isnan(self.z) else f", z = {self.z:+.1f}"
+        return f"{self.exact_log_z:.6f} ({self.verdict}{z})"
+
 
 def agreement(found: Evidence, exact_log_z: float, exact_error: float = 0.0) -> Agreement:
     difference = 0.0 if found.log_z == exact_log_z else found.log_z - exact_log_z

@@ -1,33 +1,28 @@
-"""Compare hypotheses: Bayes factors, posterior probabilities and decisions."""
+"""The result of weighing hypotheses: Bayes factors, posterior probabilities and decisions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+import xarray as xr
+from scipy.special import expit, logit, logsumexp
 
-from bfcompare import decision
-from bfcompare.agreement import Agreement, agreement
-from bfcompare.comparability import require_same_data
-from bfcompare.errors import ModelError
-from bfcompare.estimation import (
-    Evidence,
-    Seed,
-    estimate_each,
-    prepare_each,
-    resolve_seed,
-    warn_if_unreliable,
-)
-from bfcompare.hypothesis import Hypothesis, as_hypotheses
+from bfcompare import averaging, decision, pictures, probabilities, reporting, storage
+from bfcompare.agreement import Agreement
+from bfcompare.errors import ModelError, unknown_name
+from bfcompare.estimation import Evidence, Seed
 from bfcompare.present.numbers import from_log, probability, with_error
 from bfcompare.present.pages import Displayed, Page
 from bfcompare.ratios import BayesFactor, Ratio
+from bfcompare.statements import Statements
 
-PriorProbs = Mapping[str, float] | Sequence[float] | pd.Series | None
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,12 +35,16 @@ class Comparison(Displayed):
         Each hypothesis's `Evidence`.
     priors : mapping
         Each hypothesis's prior probability.
+    statements : Statements
+        Each hypothesis's priors and likelihood, as text.
     checks : mapping
         How sampling agrees with the closed form, where there is one.
     notes : tuple of str
         What a reader should know about the comparison as a whole.
     seed : int or None
         Repeats the result, as ``random_seed``.
+    versions : mapping
+        Of the libraries that made the result.
 
     Examples
     --------
@@ -57,9 +56,11 @@ class Comparison(Displayed):
 
     evidences: Mapping[str, Evidence]
     priors: Mapping[str, float]
+    statements: Statements
     checks: Mapping[str, Agreement] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     seed: int | None = None
+    versions: Mapping[str, str] = field(default_factory=reporting.versions)
 
     def __getitem__(self, name: str) -> Evidence:
         if name not in self.evidences:
@@ -119,6 +120,95 @@ class Comparison(Displayed):
         log_probs, errors = self._table["log_posterior_prob"], self._table["mcse"].to_numpy()
         return decision.decide(log_probs, errors, loss, self._problems(*self))
 
+    @property
+    def differing_priors(self) -> tuple[str, ...]:
+        """A note on each parameter that has the same name but different priors in two hypotheses."""
+        return self.statements.differences
+
+    @property
+    def inclusion(self) -> pd.DataFrame:
+        """Each term's probability and Bayes factor, for hypotheses named by terms, as in ``"a + b"``."""
+        terms = {name: name.split(" + ") for name in self if name != "null"}
+        members = {t: np.array([t in terms.get(n, ()) for n in self]) for ts in terms.values() for t in ts}
+        table = self._table
+        with np.errstate(divide="ignore"):
+            log_prior = np.log(table["prior_prob"].to_numpy())
+        found = probabilities.inclusion(table["log_z"].to_numpy(), table["mcse"].to_numpy(), log_prior, members)
+        return found.assign(reliable=self.reliable)
+
+    def prior_needed(self, hypothesis: str, posterior: float = 0.95) -> float:
+        """The prior probability that would give `hypothesis` this posterior one.
+
+        The other hypotheses keep their proportions to each other.
+        """
+        if not 0 < posterior < 1:
+            raise ModelError(f"posterior must lie between 0 and 1, not {posterior}.")
+        return float(expit(logit(posterior) - self._log_against_rest(hypothesis)))
+
+    def average(
+        self, variable: str, fixed: Mapping[str, Any] | float | None = None, *, random_seed: Seed = None
+    ) -> xr.DataTree:
+        """Draws of a variable, averaged over the hypotheses by their posterior probabilities.
+
+        Parameters
+        ----------
+        variable : str
+        fixed : float or mapping, optional
+            Its value in the hypotheses that do not have it: one for all, or one for each by name.
+        random_seed : int, optional
+            By default the comparison's own.
+        """
+        rng = np.random.default_rng(self.seed if random_seed is None else random_seed)
+        return averaging.posterior(self.evidences, self.posterior_probs, variable, fixed, rng)
+
+    def average_predictions(self, *, random_seed: Seed = None) -> xr.DataTree:
+        """Posterior predictive draws, averaged over the hypotheses by ``az.weight_predictions``."""
+        rng = np.random.default_rng(self.seed if random_seed is None else random_seed)
+        return averaging.predictions(self.evidences, self.posterior_probs, self.statements.live(), rng)
+
+    def plot(
+        self,
+        kind: Literal[
+            "probabilities", "bayes_factors", "prior_sensitivity", "prior_posterior", "exact", "tempering"
+        ] = "probabilities",
+        *,
+        hypothesis: str | None = None,
+        variable: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw one view of the result, and return its Matplotlib axes.
+
+        Parameters
+        ----------
+        kind : str
+            ``"probabilities"``: prior and posterior probabilities. ``"bayes_factors"``: each
+            hypothesis over `hypothesis`. ``"prior_sensitivity"``: the posterior probability of
+            `hypothesis` against its prior one. ``"prior_posterior"``: the two densities of a
+            `variable` in `hypothesis`. ``"exact"``: SMC less the closed form. ``"tempering"``: the
+            path from prior to posterior.
+        hypothesis : str, optional
+            By default the one with the most evidence, of those that the plot can show.
+        variable : str, optional
+        ax : matplotlib.axes.Axes, optional
+        """
+        return pictures.plot(self, kind, hypothesis, variable, ax)
+
+    def report(
+        self, *, decision: decision.Decision | None = None, sensitivity: Any | None = None
+    ) -> str:
+        """Markdown to paste into a paper, with a `decide` and a ``bf.sensitivity`` result if given."""
+        return reporting.report(self, decision, sensitivity)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one netCDF file, which ``bf.load``, xarray and ArviZ open. The models are left out."""
+        storage.write(path, **{name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    def _log_against_rest(self, name: str) -> float:
+        others = [other for other in self if other != name]
+        weights = np.array([self.priors[other] for other in others])
+        weights = weights if weights.any() else np.ones(len(others))
+        return self[name].log_z - logsumexp([self[o].log_z for o in others], b=weights / weights.sum())
+
     def _log_ratio(self, a: str, b: str) -> tuple[float, float]:
         first, second = self[a], self[b]
         if first.log_z == second.log_z == -math.inf:
@@ -137,7 +227,7 @@ class Comparison(Displayed):
     def _table(self) -> pd.DataFrame:
         log_z, mcse = np.array([(e.log_z, e.mcse) for e in self.evidences.values()]).T
         priors = np.array([self.priors[name] for name in self])
-        log_probs, log_errors = log_posterior(log_z, mcse, priors)
+        log_probs, log_errors = probabilities.log_posterior(log_z, mcse, priors)
         table = pd.DataFrame(
             {
                 "log_z": log_z,
@@ -167,135 +257,21 @@ class Comparison(Displayed):
             "posterior": list(map(probability, *posterior)),
         }
         if self.checks:
-            columns["exact log Z"] = [_checked(self.checks.get(name)) for name in table.index]
-        lines = [self.bayes_factor(best, over=others[0]).in_words, *self.notes]
+            columns["exact log Z"] = [str(self.checks.get(name, "")) for name in table.index]
+        lines = [self.bayes_factor(best, over=others[0]).in_words, *self.notes, *self.differing_priors]
         lines += [f'"{name}": {note}' for name in self for note in self[name].notes]
         precision = "± one Monte Carlo error" if table["mcse"].any() else "exact"
         return Page(f'Bayes factors over "{best}" ({precision})', columns, lines, self._problems(*self))
 
 
-def _checked(check: Agreement | None) -> str:
-    if check is None:
-        return ""
-    z = "" if math.isnan(check.z) else f", z = {check.z:+.1f}"
-    return f"{with_error(check.exact_log_z, 0)} ({check.verdict}{z})"
-
-
-def log_posterior(log_z: Any, mcse: Any, priors: Any) -> tuple[Any, Any]:
-    """Log posterior probabilities, and their errors by the delta method."""
-    with np.errstate(divide="ignore"):
-        log_joint = log_z + np.log(priors)
-    log_probs = log_joint - logsumexp(log_joint)
-    shares = np.square(np.exp(log_probs) * mcse)
-    from_others = np.maximum(shares.sum() - shares, 0)
-    return log_probs, np.sqrt(np.square(np.expm1(log_probs) * mcse) + from_others)
-
-
-def unknown_name(name: Any, known: Any) -> ModelError:
-    listed = ", ".join(f'"{other}"' for other in known)
-    return ModelError(f'There is no hypothesis "{name}". The hypotheses are {listed}.')
-
-
-def compare(
-    hypotheses: Mapping[str, Any],
-    *,
-    prior_probs: PriorProbs = None,
-    method: Literal["smc", "exact"] = "smc",
-    target_mcse: float | None = None,
-    random_seed: Seed = None,
-    progressbar: bool = True,
-) -> Comparison:
-    """Weigh two or more hypotheses about the same data.
-
-    Parameters
-    ----------
-    hypotheses : mapping
-        From names to PyMC models or `Hypothesis` objects.
-    prior_probs : mapping or sequence, optional
-        Each hypothesis's prior probability; equal by default.
-    method : {"smc", "exact"}
-        ``"smc"`` samples, and checks against a closed form where there is one. ``"exact"`` uses
-        only closed forms.
-    target_mcse, random_seed, progressbar
-        As in `evidence`; the target is for each hypothesis.
-
-    Returns
-    -------
-    Comparison
+def load(path: str | PathLike[str]) -> Comparison:
+    """Read a comparison that `Comparison.save` wrote. Everything but the live models comes back.
 
     Examples
     --------
-    >>> x = [0.8, -0.4, 0.1, 0.0, 1.2, 0.8, 1.0, 0.9]
-    >>> with pm.Model() as null:
-    ...     _ = pm.Normal("x", 0, 1, observed=x)
-    >>> with pm.Model() as effect:
-    ...     _ = pm.Normal("x", pm.Normal("mu", 0, 1), 1, observed=x)
-    >>> result = bf.compare({"null": null, "effect": effect}, random_seed=1)
-    >>> round(result.bayes_factor("effect", over="null").value, 3)
-    0.977
+    >>> path = getfixture("tmp_path") / "coin.nc"
+    >>> bf.compare(bf.families.proportion(4, 6, prior=pm.Beta.dist(1, 1)), random_seed=1).save(path)
+    >>> bf.load(path).decide().action
+    'null'
     """
-    named = as_hypotheses(hypotheses)
-    if len(named) < 2:
-        raise ModelError("A comparison needs at least two hypotheses. For one, use bf.evidence.")
-    if method not in ("smc", "exact"):
-        raise ModelError(f'method must be "smc" or "exact", not {method!r}.')
-    priors = checked_priors(prior_probs, list(named))
-    if method == "exact":
-        notes = require_same_data(named)
-        result = Comparison({n: _exact(n, h) for n, h in named.items()}, priors, notes=notes)
-    else:
-        problems, notes, seed = prepare_each(named), require_same_data(named), resolve_seed(random_seed)
-        results, checks = estimate_each(problems, target_mcse, seed, progressbar), {}
-        for name, hypothesis in named.items():
-            if hypothesis.exact_log_z is not None:
-                checks[name] = agreement(results[name], hypothesis.exact_log_z)
-                results[name] = _flagged(results[name], checks[name])
-        warn_if_unreliable(results)
-        result = Comparison(results, priors, checks, notes, seed)
-    if all(result[name].log_z == -math.inf or not priors[name] for name in named):
-        raise ModelError(
-            "The data are impossible under every hypothesis that has prior probability. Check "
-            "that they lie within the support of each likelihood."
-        )
-    return result
-
-
-def _exact(name: str, hypothesis: Hypothesis) -> Evidence:
-    if hypothesis.exact_log_z is not None:
-        return Evidence(hypothesis.exact_log_z)
-    if not hypothesis.model.free_RVs:
-        return estimate_each(prepare_each({name: hypothesis}), None, 0, progressbar=False)[name]
-    raise ModelError(
-        f'No exact marginal likelihood is known for "{name}". Use method="smc", or give it one '
-        "with bf.Hypothesis(model, exact_log_z=...)."
-    )
-
-
-def _flagged(found: Evidence, check: Agreement) -> Evidence:
-    if check.verdict != "disagrees":
-        return found
-    problem = (
-        f"The model gives log Z = {with_error(found.log_z, found.mcse)}, but its exact value is "
-        f"given as {check.exact_log_z:.6f}. Check that the closed form is for this model and "
-        "keeps every constant; bf.validate on the bare model gives a third opinion."
-    )
-    return replace(found, problems=(*found.problems, problem))
-
-
-def checked_priors(prior_probs: Any, names: list[str]) -> dict[str, float]:
-    if prior_probs is None:
-        return dict.fromkeys(names, 1 / len(names))
-    if hasattr(prior_probs, "keys"):
-        for name in dict(prior_probs):
-            if name not in names:
-                raise unknown_name(name, names)
-        prior_probs = [prior_probs.get(name, math.nan) for name in names]
-    values = pd.to_numeric(np.ravel(prior_probs), errors="coerce").astype(float)
-    if len(values) != len(names) or np.isnan(values).any():
-        raise ModelError(f"prior_probs must give a number for each of {names}.")
-    if (values < 0).any() or abs(values.sum() - 1) > 1e-6:
-        raise ModelError(
-            f"prior_probs must not be negative and must sum to one, but {values.tolist()} sum to "
-            f"{values.sum():g}. If they are odds, divide them by their sum."
-        )
-    return dict(zip(names, (values / values.sum()).tolist(), strict=True))
+    return Comparison(**storage.read(path))

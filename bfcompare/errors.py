@@ -1,5 +1,7 @@
 """The one refusal and the one warning that bfcompare raises."""
 
+from collections.abc import Iterable
+
 
 class ModelError(ValueError):
     """The question has no right answer as posed. The message gives the cause and the remedy.
@@ -25,3 +27,8 @@ class EvidenceWarning(UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", bf.EvidenceWarning)
     """
+
+
+def unknown_name(name: object, known: Iterable[str]) -> ModelError:
+    listed = ", ".join(f'"{other}"' for other in known)
+    return ModelError(f'There is no hypothesis "{name}". The hypotheses are {listed}.')

@@ -1,37 +1,29 @@
 """The marginal likelihood of one hypothesis."""
 
-import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
 from bfcompare import reliability
-from bfcompare.errors import EvidenceWarning, ModelError
+from bfcompare.errors import EvidenceWarning
 from bfcompare.hypothesis import Hypothesis, as_hypothesis, naming
+from bfcompare.integration import Problem, Solution, prepare, solve
 from bfcompare.present.numbers import with_error
 from bfcompare.present.pages import Displayed, Page
 from bfcompare.present.progress import progress
-from bfcompare.smc.engine import Run, integrate
 from bfcompare.smc.sample import Sample
-from bfcompare.smc.tempering import NothingPossible
 from bfcompare.smc.work import Report
 from bfcompare.target.datatree import CHAINS, DRAWS, datatree
-from bfcompare.target.gaussian import Collapsed, collapsed
-from bfcompare.target.integrand import Integrand, posterior_integrand, prior_integrand
-from bfcompare.target.joint import Joint
-from bfcompare.target.symmetry import Folded, folded
-from bfcompare.target.validity import screened
+from bfcompare.target.given_draws import coordinates_of, require_same_posterior
+from bfcompare.target.integrand import Array
+from bfcompare.target.reductions.symmetry import folded
 
 Seed = int | np.random.Generator | None
-
-#: The error to aim for when none is asked for, and the largest that then counts as reliable.
-DEFAULT_TARGET, LARGEST_RELIABLE_MCSE = 0.008, 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -83,6 +75,7 @@ def evidence(
     hypothesis: Hypothesis | pm.Model,
     *,
     target_mcse: float | None = None,
+    idata: xr.DataTree | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Evidence:
@@ -93,7 +86,10 @@ def evidence(
     hypothesis : Hypothesis or pm.Model
     target_mcse : float, optional
         Sample until the error of log Z is this small, or the work budget is spent. The default is
-        0.008, and much less where that is cheap.
+        0.009, and much less where that is cheap.
+    idata : xarray.DataTree, optional
+        Posterior draws of this model, such as those of ``pm.sample``, to start from in place of
+        tempering. They only shape the proposal, so their autocorrelation does not bias the error.
     random_seed : int or numpy.random.Generator, optional
     progressbar : bool
         Show progress once a run has lasted two seconds.
@@ -109,10 +105,14 @@ def evidence(
     >>> round(bf.evidence(effect, random_seed=1).log_z, 2)
     -3.82
     """
-    problem = prepare(as_hypothesis(hypothesis))
+    chosen, rng = as_hypothesis(hypothesis), np.random.default_rng(random_seed)
+    problem = prepare(chosen, as_written=idata is not None)
     with progress("evidence", show=progressbar) as report:
-        found = estimate(problem, target_mcse, np.random.default_rng(random_seed), report)
-    warn_if_unreliable({problem.joint.model.name or "model": found})
+        if idata is None or not len(problem.whole.discrete):
+            found, _ = _packaged(problem, solve(problem, target_mcse, rng, report), rng)
+        else:
+            found = _from_draws(problem, idata, target_mcse, rng, report)
+    warn_if_unreliable({chosen.model.name or "model": found.problems})
     return found
 
 
@@ -123,45 +123,16 @@ def resolve_seed(random_seed: Seed) -> int:
     return int(np.random.default_rng(random_seed).integers(2**31))
 
 
-def warn_if_unreliable(results: Mapping[str, Evidence]) -> None:
-    for name, found in results.items():
-        if not found.reliable:
-            message = f'The evidence for "{name}" is unreliable. {found.problems[0]}'
+def generator_for(name: str, *seed: int) -> np.random.Generator:
+    """Seeding by name keeps a result the same when hypotheses are reordered or added."""
+    return np.random.default_rng([*seed, len(name), *name.encode()])
+
+
+def warn_if_unreliable(problems: Mapping[str, tuple[str, ...]]) -> None:
+    for name, found in problems.items():
+        if found:
+            message = f'The evidence for "{name}" is unreliable. {found[0]}'
             warnings.warn(message, EvidenceWarning, skip_file_prefixes=(str(Path(__file__).parent),))
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A hypothesis that has passed every check that comes before sampling."""
-
-    joint: Joint
-    whole: Integrand
-    #: What is sampled: the whole, or a smaller integrand with the same integral.
-    sampled: Integrand | Folded | Collapsed
-    #: The part of the prior whose mass has to be measured, if any.
-    prior: Integrand | None
-    log_jacobian: float
-
-
-def prepare(hypothesis: Hypothesis) -> Problem:
-    joint = hypothesis.read()
-    with np.errstate(all="ignore"):
-        whole = posterior_integrand(joint)
-        if (cut := screened(whole)) is not joint:
-            joint, whole = cut, posterior_integrand(cut)
-        in_doubt = joint.constraints or not all(p.normalised for p in joint.parameters)
-        prior = prior_integrand(joint) if in_doubt else None
-        sampled = folded(whole) or collapsed(whole) or whole
-    return Problem(joint, whole, sampled, prior, hypothesis.log_jacobian or 0.0)
-
-
-def prepare_each(hypotheses: Mapping[str, Hypothesis]) -> dict[str, Problem]:
-    """Check them all before sampling any."""
-    problems = {}
-    for name, hypothesis in hypotheses.items():
-        with naming(name):
-            problems[name] = prepare(hypothesis)
-    return problems
 
 
 def estimate_each(
@@ -169,107 +140,40 @@ def estimate_each(
 ) -> dict[str, Evidence]:
     results = {}
     for name, problem in problems.items():
-        # Seeding by name keeps a result the same when hypotheses are reordered or added.
-        rng = np.random.default_rng([seed, len(name), *name.encode()])
+        rng = generator_for(name, seed)
         with naming(name), progress(name, show=progressbar) as report:
-            results[name] = estimate(problem, target_mcse, rng, report)
+            results[name], _ = _packaged(problem, solve(problem, target_mcse, rng, report), rng)
     return results
 
 
-@dataclass(frozen=True)
-class Integral:
-    log: float
-    mcse: float = 0.0
-    run: Run | None = None
-
-
-def integral(
-    integrand: Any, target: float, rng: np.random.Generator, report: Report, start: Sample | None = None
-) -> Integral:
-    if not len(integrand.discrete):
-        return Integral(float(np.add(*integrand(np.empty((0, 1))))[0]))
-    run = integrate(integrand, target, rng, report, start)
-    return Integral(run.weighing.log_z, run.weighing.mcse, run)
-
-
-def estimate(
-    problem: Problem, target_mcse: float | None, rng: np.random.Generator, report: Report
-) -> Evidence:
-    """Integrate prior times likelihood, and divide by the prior's mass if that is in doubt."""
-    if target_mcse is not None and not target_mcse > 0:
-        raise ModelError(f"target_mcse must be a positive number, such as 0.01, not {target_mcse}.")
-    target = (target_mcse or DEFAULT_TARGET) / (math.sqrt(2) if problem.prior else 1)
-    mass = _prior_mass(problem, target, rng, report)
-    try:
-        top = integral(problem.sampled, target, rng, report)
-    except NothingPossible as error:
-        names = ", ".join(f'"{name}"' for name in problem.joint.likelihood)
-        raise ModelError(
-            f"The likelihood of {names} was zero at all but a handful of {error.args[0]:,} points "
-            "drawn from the prior and around it, so this hypothesis all but rules out the data. "
-            "Check that the data lie within the support of the likelihood, or widen the prior."
-        ) from None
-
-    mcse = math.hypot(top.mcse, mass.mcse)
-    problems, notes, figures = [], [], {}
+def _packaged(problem: Problem, solution: Solution, rng: np.random.Generator) -> tuple[Evidence, Array]:
+    """The result, and its draws as points of the whole integrand."""
+    top, figures = solution.top, dict(solution.top.figures)
     points, statistics, stages = np.empty((0, CHAINS * DRAWS)), {}, {}
-    if top.run:
-        draws = top.run.draws(CHAINS, DRAWS, rng)
-        figures = reliability.figures(top.run, draws)
-        problems += reliability.problems(top.run, figures)
-        points, statistics = draws.points, {"lp": draws.log_base + draws.log_ratio}
-        first_pass = top.run.first_pass
-        stages = {"temperature": first_pass.temperatures, "acceptance_rate": first_pass.acceptance}
-    if problem.prior:
-        figures |= {"log_prior_mass": mass.log, "log_prior_mass_mcse": mass.mcse}
-        if abs(mass.log) > 4 * mass.mcse:
-            notes.append(_renormalised(problem.joint, mass))
-    if mcse > (target_mcse or DEFAULT_TARGET):
-        shortfall = (
-            f"The work budget was spent with the error at {mcse:.2g}, above the target of "
-            f"{target_mcse or DEFAULT_TARGET:g}."
-        )
-        if mcse > (target_mcse or LARGEST_RELIABLE_MCSE):
-            problems.append(f"{shortfall} Accept a larger target_mcse, or simplify the model.")
-        else:
-            notes.append(shortfall)
     with np.errstate(all="ignore"):
-        idata = datatree(problem.joint, problem.sampled.complete(points, rng), statistics, stages, rng)
-    log_z = top.log - mass.log + problem.log_jacobian
-    return Evidence(log_z, mcse, idata, tuple(problems), tuple(notes), figures)
+        if top.run and top.draws:
+            points, first_pass = top.integrand.expand(top.draws.points, rng), top.run.first_pass
+            statistics = {"log_target": top.draws.log_base + top.draws.log_ratio}
+            stages = {"temperature": first_pass.temperatures, "acceptance_rate": first_pass.acceptance}
+        idata = datatree(problem.joint, problem.whole.complete(points, rng), statistics, stages, rng)
+    if intercepts := problem.hypothesis.intercepts:
+        idata = intercepts.reported(idata)
+    if problem.prior:
+        figures |= {"log_prior_mass": solution.mass.log, "log_prior_mass_mcse": solution.mass.mcse}
+    return Evidence(solution.log_z, solution.mcse, idata, solution.problems, solution.notes, figures), points
 
 
-def _prior_mass(problem: Problem, target: float, rng: np.random.Generator, report: Report) -> Integral:
-    if problem.prior is None:
-        return Integral(0.0)
-    causes = _causes(problem.joint)
-    try:
-        mass = integral(problem.prior, target, rng, report)
-    except NothingPossible as error:
-        raise ModelError(
-            f"Almost none of {error.args[0]:,} draws from the prior and around it satisfied "
-            f"{causes}, so the prior has no mass, or too little to find. Check that the conditions "
-            "can hold together, or build them into the prior with pm.Truncated or a transform."
-        ) from None
-    if mass.run:
-        figures = reliability.figures(mass.run, mass.run.draws(CHAINS, DRAWS, rng))
-        failed = bool(reliability.problems(mass.run, figures))
-    if not math.isfinite(mass.log) or (mass.run and failed):
-        raise ModelError(
-            f"The mass of the prior, which depends on {causes}, could not be measured. It may be "
-            "improper, and then there is no marginal likelihood. Use a proper prior, built from "
-            "PyMC's own distributions if you can."
-        )
-    return mass
-
-
-def _causes(joint: Joint) -> str:
-    doubtful = [f'the density or transform of "{p.name}"' for p in joint.parameters if not p.normalised]
-    return " and ".join([*doubtful, *joint.constraints])
-
-
-def _renormalised(joint: Joint, mass: Integral) -> str:
-    return (
-        f"The prior as written has log mass {with_error(mass.log, mass.mcse)}, through "
-        f"{_causes(joint)}. It was renormalised, and the error includes that step."
-    )
+def _from_draws(
+    problem: Problem, idata: xr.DataTree, target_mcse: float | None, rng: np.random.Generator, report: Report
+) -> Evidence:
+    whole, intercepts = problem.whole, problem.hypothesis.intercepts
+    with np.errstate(all="ignore"):
+        chains = coordinates_of(intercepts.sampled(idata) if intercepts else idata, whole)
+        one_labelling = (folded(whole) or whole).reduce  # chains may each keep to a different one
+        points = one_labelling(chains.reshape(len(chains), -1))
+        ess, problems = reliability.of_chains(points.reshape(chains.shape))
+    start = Sample(points, np.full(points.shape[1], 1 / points.shape[1]), float(np.median(ess)))
+    found, draws = _packaged(problem, solve(problem, target_mcse, rng, report, start), rng)
+    if found.reliable and not problems:
+        require_same_posterior(points, ess, one_labelling(draws), whole)
+    return replace(found, problems=(*problems, *found.problems))

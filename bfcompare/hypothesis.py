@@ -6,13 +6,14 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any
 
 import pymc as pm
 
 from bfcompare.errors import ModelError
+from bfcompare.target import bambi
 from bfcompare.target.joint import Condition, Joint, read_model
+from bfcompare.target.printing import describe
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Hypothesis:
 
     Parameters
     ----------
-    model : pm.Model or callable
+    model : pm.Model, bambi.Model or callable
         The model, or a function of no arguments that builds it when it is first needed.
     exact_log_z : float or callable, optional
         The model's log marginal likelihood, if you have derived it. Sampling is checked against it.
@@ -63,16 +64,25 @@ class Hypothesis:
         log_jacobian: float | None = None,
         source: Source | None = None,
     ) -> None:
+        #: For a Bambi model, what moves its intercepts between Bambi's meaning and PyMC's.
+        self.intercepts: bambi.Intercepts | None = None
+        if bambi.is_bambi(model):
+            model, self.intercepts = bambi.read(model)
+            potentials = {p.name: "prior" for p in model.potentials} | dict(potentials or {})
         if not (isinstance(model, pm.Model) or callable(model)):
             raise ModelError(f"A hypothesis must be a pm.Model, not a {type(model).__name__}.")
         if log_jacobian is not None and not math.isfinite(log_jacobian):
             raise ModelError(f"log_jacobian must be one finite number, not {log_jacobian}.")
         self._model, self._exact = model, exact_log_z
-        self.potentials = MappingProxyType(dict(potentials or {}))
+        self.potentials = dict(potentials or {})
         self.log_jacobian = None if log_jacobian is None else float(log_jacobian)
         self.source = source
         self.conditions: tuple[Condition, ...] = ()
         self.pinned: Mapping[str, Any] = {}
+        #: What a report should say that the model's variables do not, by Potential or topic.
+        self.remarks: Mapping[str, str] = {}
+        if source and source.relative:
+            self.remarks = {"nuisance": "flat on means and 1/sigma on sigma, integrated out"}
 
     @cached_property
     def model(self) -> pm.Model:
@@ -93,12 +103,14 @@ class Hypothesis:
             raise ModelError(f"exact_log_z must be a finite number or -inf, not {exact}.")
         return None if exact is None else float(exact) + (self.log_jacobian or 0.0)
 
-    def read(self, *, unpack: bool = True) -> Joint:
-        return read_model(self.model, self.potentials, self.conditions, self.pinned, unpack=unpack)
+    def read(self, *, as_written: bool = False) -> Joint:
+        return read_model(self.model, self.potentials, self.conditions, self.pinned, as_written=as_written)
 
     def __repr__(self) -> str:
-        restricted = ["(with its prior restricted)"] if self.conditions else []
-        return "\n".join([self.model.str_repr(), *restricted])
+        model = self.model
+        variables = [*model.free_RVs, *model.observed_RVs, *model.potentials]
+        lines = [f"{v.name} ~ {describe(v, model)}" for v in variables if v.name not in self.remarks]
+        return "\n".join([*lines, *(f"({remark})" for remark in self.remarks.values())])
 
 
 def restrict(hypothesis: Hypothesis | pm.Model, condition: Condition) -> Hypothesis:
@@ -130,6 +142,7 @@ def restrict(hypothesis: Hypothesis | pm.Model, condition: Condition) -> Hypothe
     restricted = copy.copy(as_hypothesis(hypothesis))
     restricted.conditions += (condition,)
     restricted.exact_log_z = None
+    restricted.remarks = {**restricted.remarks, "restriction": "restricted by a condition, and renormalised"}
     return restricted
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from bfcompare.smc import diagnostics
 from bfcompare.smc.engine import Run
 from bfcompare.smc.moves import Particles
+from bfcompare.smc.sample import Array
 from bfcompare.target.datatree import CHAINS
 
 _REPARAMETERISE = (
@@ -31,7 +32,7 @@ def figures(run: Run, draws: Particles) -> dict[str, float]:
     }
 
 
-def problems(run: Run, found: dict[str, float]) -> list[str]:
+def problems(run: Run, found: dict[str, float]) -> tuple[str, ...]:
     """Each failed check, worst first."""
     weighing, temperature = run.weighing, run.first_pass.last.temperature
     checks = [
@@ -68,4 +69,20 @@ def problems(run: Run, found: dict[str, float]) -> list[str]:
             f"effective size {weighing.ess:.0f}). {_REPARAMETERISE}",
         ),
     ]
-    return [message for failed, message in checks if failed]
+    return tuple(message for failed, message in checks if failed)
+
+
+def of_chains(chains: Array) -> tuple[Array, tuple[str, ...]]:
+    """Each coordinate's effective size in draws that a user gave, and what is wrong with them."""
+    from arviz_stats.base import array_stats  # slow to import
+
+    varying, ess = np.ptp(chains, axis=(1, 2)) > 0, np.full(len(chains), float(chains[0].size))
+    ess[varying] = np.minimum(array_stats.ess(chains[varying], method="mean"), chains[0].size)
+    halves = chains[varying] if chains.shape[1] > 1 else chains[varying, 0, : chains.shape[2] // 2 * 2].reshape(varying.sum(), 2, -1)
+    r_hat = np.max(array_stats.rhat(halves, method="split"), initial=1)
+    problem = (
+        f"The given chains have not converged (R-hat up to {r_hat:.2f}, effective size down to "
+        f"{ess.min():.0f}), so they may have missed part of the posterior. Sample for longer, or "
+        "leave out idata."
+    )
+    return ess, (problem,) if r_hat > 1.05 or ess.min() < 50 else ()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bfcompare.comparison import compare
+from bfcompare.comparing import compare
 from bfcompare.errors import ModelError
 from bfcompare.estimation import Seed
 from bfcompare.hypothesis import as_hypothesis

@@ -12,15 +12,14 @@ import pandas as pd
 from bfcompare.agreement import Agreement, agreement
 from bfcompare.estimation import (
     Evidence,
-    Problem,
     Seed,
     estimate_each,
-    prepare_each,
     resolve_seed,
     warn_if_unreliable,
 )
 from bfcompare.exact.quadrature import log_integral_around
 from bfcompare.hypothesis import Hypothesis, as_hypotheses
+from bfcompare.integration import Problem, prepare_each
 from bfcompare.present.numbers import with_error
 from bfcompare.present.pages import Displayed, Page
 from bfcompare.target.integrand import Array, Integrand
@@ -106,7 +105,7 @@ def validate(
     named = as_hypotheses(hypotheses if isinstance(hypotheses, Mapping) else {"model": hypotheses})
     problems = prepare_each(named)
     results = estimate_each(problems, target_mcse, resolve_seed(random_seed), progressbar)
-    warn_if_unreliable(results)
+    warn_if_unreliable({name: found.problems for name, found in results.items()})
     rows = {}
     for name, found in results.items():
         source, check = _checked(named[name], problems[name], found)
@@ -126,7 +125,7 @@ def _checked(hypothesis: Hypothesis, problem: Problem, found: Evidence) -> tuple
         mass = _by_quadrature(problem.prior) if problem.prior else (0.0, 0.0)
     if top is None or mass is None:
         return "", Agreement(math.nan, math.nan, "no exact value")
-    exact = top[0] - mass[0] + problem.log_jacobian
+    exact = top[0] - mass[0] + (hypothesis.log_jacobian or 0.0)
     return "quadrature", agreement(found, exact, top[1] + mass[1])
 
 

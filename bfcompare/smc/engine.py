@@ -7,7 +7,7 @@ import numpy as np
 from bfcompare.smc import diagnostics
 from bfcompare.smc.diagnostics import Bridge
 from bfcompare.smc.moves import Particles, joined
-from bfcompare.smc.refinement import refine, DEBUG
+from bfcompare.smc.refinement import refine
 from bfcompare.smc.sample import Array, Sample, normalised, resample
 from bfcompare.smc.tempering import Pass, Stage, chain_count, temper
 from bfcompare.smc.weighing import Plan, Weighing
@@ -47,10 +47,8 @@ def integrate(
     """
     with working_on(density, report) as work:
         chains = chain_count(work)
-        import time; t=time.time()
         first_pass = _given(posterior, work) if posterior else temper(work, chains, rng)
         stage = first_pass.last
-        if DEBUG: print(f" first {time.time()-t:.3f}s stages {len(first_pass.temperatures)} evals {work.evaluations} step {stage.step:.2f} refresh {first_pass.refreshes.min():.2f} {stage.refreshes:.2f} flex {stage.flexible} rugged {first_pass.rugged} cost {work.cost:.0f}")
         arrived = stage.temperature == 1
         # The second pass gets at least about as much work as the first.
         fewest = max(np.clip(1e8 / work.cost, 4096, 65_536), min(work.evaluations, 5e8 / work.cost))
@@ -63,13 +61,18 @@ def integrate(
                 # Tempering can lose a mode for good. A fresh pass would have to lose the same one.
                 witness = temper(work, chains * 2 ** (attempt + (work.dimension < 20)), rng).last
             bridge = diagnostics.bridge(weighing, witness.particles, plan, work, rng)
-            if DEBUG: print(f" witness {time.time()-t:.3f} strays {bridge.stray_share}")
             settled = not diagnostics.misses_mass(weighing, bridge) or witness.temperature < 1
             if settled or work.left < 2 * (work.evaluations - before):
                 break
             stage = _together(weighing, witness, rng)
         undefined = diagnostics.undefined_share(plan, work, rng)
         return Run(weighing, plan, first_pass, bridge, undefined, work.evaluations)
+
+
+def explore(density: Density, rng: np.random.Generator, report: Report) -> Array:
+    """Rough draws, from the first pass alone."""
+    with working_on(density, report) as work:
+        return temper(work, chain_count(work), rng).last.particles.points
 
 
 def _given(posterior: Sample, work: Work) -> Pass:

@@ -1,6 +1,6 @@
 """The distribution that proposes every move and every draw: a mixture, seen through warps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Reference:
             latent, log_jacobian = warp.backward(latent)
             total += log_jacobian
         return latent, total
+
+    def widened(self) -> "Reference":
+        factor = 1 + 0.45 / np.sqrt(max(self.mixture.means.shape[1], 10))
+        return replace(self, mixture=replace(self.mixture, factors=factor * self.mixture.factors))
 
     @property
     def is_plain(self) -> bool:

@@ -14,8 +14,6 @@ from bfcompare.smc.sample import Sample, pooled
 from bfcompare.smc.tempering import Stage, advance, chain_count
 from bfcompare.smc.weighing import BLOCKS, Plan, Weighing, block_size, merged, weigh
 from bfcompare.smc.work import Work
-import os
-DEBUG=os.environ.get("DEBUG")
 
 #: An error that is small enough for any purpose.
 _AMPLE = 0.0004
@@ -25,23 +23,18 @@ def refine(
     stage: Stage, target: float, fewest: int, work: Work, rng: np.random.Generator
 ) -> tuple[Plan, Weighing]:
     """Weigh at least `fewest` draws, and more until the error is at most `target`."""
-    sample, flexible, moves, poor_rounds = stage.sample, stage.acceptance < 0.75, 0, 0
+    sample, flexible, efficiency = stage.sample, stage.acceptance < 0.75, 1.0
     count, size, total = max(fewest // 16, 1024), block_size(fewest), None
+    moves = poor_rounds = 0
     while True:
-        import time; t=time.time()
         reference = fit_reference(sample, work.density.discrete, rng, flexible=flexible)
-        t1=time.time()
-        plan = Plan(reference, moves, stage.step)
+        # Few weighty draws under-state the tails, and too wide costs less than too narrow.
+        plan = Plan(reference.widened() if efficiency < 0.15 else reference, moves, stage.step)
         latest = weigh(plan, count, size, work, rng)
         total = _best(total, latest)
-        if DEBUG: from bfcompare.smc.diagnostics import pareto_k; print(f"  fit {t1-t:.3f}s ess {sample.ess:.0f} K {len(reference.mixture.weights)} {[type(w).__name__[:3] for w in reference.warps]} | {time.time()-t1:.3f}s n {latest.count} {total.count} moves {moves} eff {latest.ess/latest.count:.3f} logz {total.log_z:.4f} mcse {total.mcse:.4f} k {pareto_k(total):.2f}")
-        enough = total.count >= max(BLOCKS * size, 0.9 * fewest / (1 + moves))
-        # Cheap draws buy digits that nobody asked for.
-        spare = min(total.count * (total.mcse / (0.8 * _AMPLE)) ** 2, 1e8 / work.cost / (1 + moves))
-        enough = enough and (total.mcse < _AMPLE or total.count > 0.7 * spare)
-        if enough and total.mcse <= target and not has_heavy_tail(total):
-            return plan, total
-        if work.left < work.budget / 8 and len(total.log_weights) >= BLOCKS:
+        wanted = _wanted(total, target, max(fewest / (1 + moves), BLOCKS * size), work.cost * (1 + moves))
+        spent = work.left < work.budget / 8 and len(total.log_weights) >= BLOCKS
+        if spent or wanted <= total.count:
             return plan, total
 
         drawn = latest.sample()
@@ -51,23 +44,38 @@ def refine(
         if drawn.ess > min(chain_count(work) / 8, 64):
             # With too few draws to fit a covariance, go only part of the way to the target.
             for power in (0.8, 0.65):
-                if drawn.ess < work.dimension**2:
-                    drawn = latest.sample(power)
-            sample = pooled(replace(sample, ess=sample.ess * 0.5), drawn)
+                drawn = latest.sample(power) if drawn.ess < work.dimension**2 / 2 else drawn
+            sample = pooled(replace(sample, ess=sample.ess / 2), drawn)
         else:
             chains = int(np.clip(count * (1 + moves) / 16, chain_count(work), 8192))
-            stage = regrown(stage, drawn, latest.kept, reference, chains, work, rng)
+            stage = _regrown(stage, drawn, latest.kept, reference, chains, work, rng)
             sample = stage.sample
 
-        # The margin allows for the error's own error.
-        needed = min(1.2 * total.count * (total.mcse / target) ** 2, 1e12)
-        wanted = max(fewest / (1 + moves), BLOCKS * size, needed, spare * (total.count >= fewest), 1.3 * enough * total.count)
-        growth = 16 if efficiency > 0.9 else 4 if efficiency > 0.2 else 2
-        count = int(min(wanted - total.count if total.count > wanted / 8 else wanted, growth * total.count))
+        # A round that is much smaller than the next will be dropped, so does not count towards it.
+        missing = wanted - total.count if total.count > wanted / 8 else wanted
+        growth = 16 if efficiency > 0.9 else 4 if efficiency > 0.2 else 2 if count < fewest * 4 else 1
+        count = int(np.clip(missing, total.count / 4, growth * total.count))
         if poor_rounds == 2:
             count, moves, poor_rounds = count // 4, 4 * moves + 4, 0
             size, total = block_size(count), None
-        count = max(min(count, work.left // (2 + 2 * moves)), size * (BLOCKS if work.left < count else 1))
+        affordable = work.left // (2 + 2 * moves)
+        count = max(min(count, affordable), size * (BLOCKS if affordable < count else 1))
+
+
+def _wanted(total: Weighing, target: float, fewest: float, cost: float) -> float:
+    """How many draws there should be, which is no more than there are if these will do."""
+
+    def reaching(error: float) -> float:
+        margin = 1.2  # for the error's own error
+        return 0 if total.mcse <= error else min(margin * total.count * (total.mcse / error) ** 2, 1e12)
+
+    wanted = max(fewest, reaching(target))
+    if total.count >= fewest:
+        if 2 * total.count < 1e8 / cost:  # cheap draws buy digits that nobody asked for
+            wanted = max(wanted, min(reaching(_AMPLE), 1e8 / cost))
+        if wanted <= total.count and target < np.inf and has_heavy_tail(total):
+            wanted = 2 * total.count
+    return wanted
 
 
 def _best(earlier: Weighing | None, latest: Weighing) -> Weighing:
@@ -78,7 +86,7 @@ def _best(earlier: Weighing | None, latest: Weighing) -> Weighing:
     return latest if len(latest.log_weights) >= BLOCKS // 2 and latest.mcse < both.mcse else both
 
 
-def regrown(
+def _regrown(
     stage: Stage,
     drawn: Sample,
     seeds: Particles,

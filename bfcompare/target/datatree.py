@@ -21,6 +21,11 @@ CHAINS, DRAWS = 4, 1000
 MAX_DETERMINISTIC_SIZE = 12_500
 
 
+def legal(name: str) -> str:
+    """A DataTree reads a slash as a path, so put a look-alike in its place."""
+    return name and name.replace("/", "\N{DIVISION SLASH}")
+
+
 def datatree(
     joint: Joint,
     points: Array,
@@ -38,14 +43,16 @@ def datatree(
     inputs = [parameter.coordinates for parameter in joint.parameters]
     values = Program(list(variables.values()), inputs)(points.T, rng)
     coords, dims = coords_and_dims_for_inferencedata(model)
+    dims = {legal(name): list(map(legal, names)) for name, names in dims.items()}
+    coords = {legal(name): values for name, values in coords.items()}
     attrs = {"inference_library": "bfcompare"}
 
     def fixed(arrays: Mapping[str, Any]) -> xr.Dataset:
-        copies = {name: np.array(array) for name, array in arrays.items()}
+        copies = {legal(name): np.array(array) for name, array in arrays.items()}
         return dict_to_dataset(copies, coords=coords, dims=dims, sample_dims=[], attrs=attrs)
 
     def sampled(arrays: Mapping[str, Any]) -> xr.Dataset:
-        chains = {name: x.reshape(CHAINS, DRAWS, *x.shape[1:]) for name, x in arrays.items()}
+        chains = {legal(name): x.reshape(CHAINS, DRAWS, *x.shape[1:]) for name, x in arrays.items()}
         sample_dims = {"chain": np.arange(CHAINS), "draw": np.arange(DRAWS)}
         if not chains:
             return xr.Dataset(coords=sample_dims, attrs=attrs)

@@ -88,6 +88,10 @@ class Integrand:
         """Points of the whole integrand as points of this one, which is the whole."""
         return points
 
+    def expand(self, points: Array, rng: np.random.Generator) -> Array:
+        """Draws from this integrand as draws from the whole."""
+        return points
+
     def complete(self, points: Array, rng: np.random.Generator) -> Array:
         """Add draws of the parameters that were left out, to give a row for each in the model."""
         ends = np.cumsum([x.size for x in self.inputs])

@@ -56,7 +56,7 @@ def read_model(
     conditions: Sequence[Condition] = (),
     pinned: Mapping[str, Any] | None = None,
     *,
-    unpack: bool = True,
+    as_written: bool = False,
 ) -> Joint:
     """Read a model, or refuse one that has no marginal likelihood.
 
@@ -79,7 +79,7 @@ def read_model(
                 densities.bind(rv, value)
                 constraints[f'the fixed value of "{rv.name}"'] = densities.log_density(rv, value)
             else:
-                parameters += read_parameters(rv, model, densities, unpack=unpack)
+                parameters += read_parameters(rv, model, densities, as_written=as_written)
         likelihood = {rv.name: densities.log_density(rv, value) for rv, value in observed.items()}
         for potential in model.potentials:
             factors = constraints if roles[potential.name] == "prior" else likelihood

@@ -40,25 +40,25 @@ class Parameter:
     log_prior: Expr
     #: Coordinates drawn from the prior, if it has a sampler.
     draw: Expr | None
-    #: From a value back to its coordinates.
-    locate: Callable[[Expr], Expr]
+    #: From a value back to its coordinates, for a variable that was read as written.
+    locate: Callable[[Expr], Expr] = lambda value: value
     discrete: bool = False
     #: Whether `log_prior` is known to integrate to one.
     normalised: bool = True
 
 
 def read_parameters(
-    rv: Var, model: pm.Model, densities: Densities, *, unpack: bool
+    rv: Var, model: pm.Model, densities: Densities, *, as_written: bool
 ) -> list[Parameter]:
     """Read a free variable whose parents are bound in `densities`, and bind it in turn.
 
-    With `unpack`, a variable that is a function of simpler random ones is sampled through those.
+    Unless `as_written`, it is non-centred, or sampled through simpler variables, where it can be.
     """
     transform = model.rvs_to_transforms[rv]
-    parts, value = _unpacked(rv, transform, model) if unpack else ([rv], rv)
+    parts, value = ([rv], rv) if as_written else _unpacked(rv, transform, model)
     parameters = []
     for part in parts:
-        parameter = _read(part, transform if part is rv else None, densities)
+        parameter = _read(part, transform if part is rv else None, densities, as_written)
         densities.bind(part, parameter.value)
         known = all(map(is_normalised, components(part, model, parts)))
         parameters.append(replace(parameter, name=rv.name, normalised=parameter.normalised and known))
@@ -86,9 +86,9 @@ def _unpacked(rv: Var, transform: Any, model: pm.Model) -> tuple[list[Var], Var]
     return [rv], rv
 
 
-def _read(rv: Var, transform: Any, densities: Densities) -> Parameter:
+def _read(rv: Var, transform: Any, densities: Densities, as_written: bool) -> Parameter:
     trace = densities.trace
-    if kind(rv) in _LOCATION_SCALE and transform is None:
+    if kind(rv) in _LOCATION_SCALE and transform is None and not as_written:
         *others, location, scale = densities.parameters(rv)
         if scale.positive and not scale.constant:
             return _non_centred(rv, others, location, scale, densities)
@@ -124,7 +124,6 @@ def _non_centred(
         value=call("add", location, call("multiply", scale, z)),
         log_prior=densities.plain_log_density(rv, z, standard),
         draw=draw,
-        locate=lambda value: call("true_divide", call("subtract", value, location), scale),
     )
 
 
@@ -135,7 +134,7 @@ def _discrete(rv: Var, shape: tuple[int, ...], draw: Expr | None, densities: Den
     log_prior = densities.log_density(rv, proposed)
     # An impossible value has no weight, but it must not reach an index or a user's function.
     value = call("where", call("greater", log_prior, -np.inf), proposed, typical)
-    return Parameter("", coordinates, value, log_prior, draw, lambda x: x, discrete=True)
+    return Parameter("", coordinates, value, log_prior, draw, discrete=True)
 
 
 def _transformed(

@@ -52,16 +52,23 @@ class ParameterTest:
                 if region and cut:
                     inside = reduce(or_, ((value >= a) & (value <= b) for a, b in region))
                     pm.Potential("region", pm.math.switch(inside, 0, -np.inf))
+                if region is None:
+                    pm.Deterministic(self.parameter, pm.math.constant(np.float64(self.null)))
                 self.observe(value)
             return model
 
-        return Hypothesis(
+        hypothesis = Hypothesis(
             build,
             exact_log_z=self.at_null if region is None else partial(self.over, region),
             potentials={"region": "prior"} if cut else None,
             log_jacobian=self.log_jacobian,
             source=self.source,
         )
+        if region and cut:
+            ranges = " or ".join(f"from {low:g} to {high:g}" for low, high in region)
+            remark = f"{self.parameter} restricted to lie {ranges}, and renormalised"
+            hypothesis.remarks = {"region": remark, **hypothesis.remarks}
+        return hypothesis
 
 
 def interval_ends(interval: Any) -> tuple[float, float]:

@@ -79,7 +79,7 @@ def scatter(x: Array, index: Array, shape: tuple[int, ...]) -> Array:
 
 def cholesky(x: Array) -> Array:
     """The lower factor, or NaN for a matrix that is not positive definite."""
-    if x.shape[-1] <= 16:
+    if x.shape[-1] <= 40:
         try:
             return np.linalg.cholesky(x)
         except np.linalg.LinAlgError:
@@ -96,13 +96,13 @@ def solve_lower(matrix: Array, b: Array) -> Array:
     stack = np.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
     size = matrix.shape[-1]
     x = np.array(np.broadcast_to(b, stack + b.shape[-2:]), dtype=float)
-    if size > 16:
+    if size > np.prod(stack):  # loop over whichever is shorter
         matrix = np.broadcast_to(matrix, (*stack, size, size))
         for index in np.ndindex(stack):
             solution, failed = lapack.dtrtrs(matrix[index].T, x[index], trans=1)
             x[index] = np.nan if failed else solution
         return x
     for row in range(size):
-        x[..., row, :] -= (matrix[..., row, :row, None] * x[..., :row, :]).sum(-2)
+        x[..., row, :] -= np.einsum("...i,...ij->...j", matrix[..., row, :row], x[..., :row, :])
         x[..., row, :] /= matrix[..., row, row, None]
     return x

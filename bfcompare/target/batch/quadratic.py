@@ -1,7 +1,8 @@
-"""Recognise a log density that is Gaussian in some of its inputs."""
+"""Recognise the shape of a log density in some of its inputs: linear, Gaussian or concave."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -76,16 +77,65 @@ def residuals(log_density: Expr, inputs: Collection[Expr]) -> Expr:
     return concatenate(found)
 
 
-def split_off(output: Expr, inputs: Collection[Expr]) -> tuple[Expr, dict[Expr, Expr]]:
-    """Replace the work that is free of these inputs by new inputs, so that it can be done once."""
+def fixed_parts(output: Expr, inputs: Collection[Expr]) -> list[Expr]:
+    """The largest parts of an expression that vary, but not with these inputs."""
     degree = degrees(output, inputs)
-    stand_ins: dict[Expr, Expr] = {}
-    rebuilt: dict[Expr, Expr] = {}
+    parts = (arg for node in degree if degree[node] for arg in node.args)
+    return list(dict.fromkeys(arg for arg in parts if not (degree[arg] or arg.constant)))
+
+
+def effects(output: Expr, inputs: Collection[Expr]) -> list[Expr]:
+    """The linear functions of the inputs, such as scale times z, from which the rest is fixed.
+
+    That is, `output` depends on the inputs only through constant combinations of these.
+    """
+    degree = degrees(output, inputs)
+    pending, found = [output], {}
+    seen = {output}
+    while pending:
+        node = pending.pop()
+        scaled = node.op not in _LINEAR and any(not (degree[a] or a.constant) for a in node.args)
+        if degree[node] == 1 and (scaled or not node.args):
+            found[node] = None
+        else:
+            pending += [arg for arg in node.args if degree[arg] and arg not in seen]
+            seen.update(node.args)
+    return list(found)
+
+
+def is_concave(log_density: Expr, inputs: Collection[Expr]) -> bool:
+    """Whether it is provably concave, and so has one mode. Generalised linear models are."""
+    degree = degrees(log_density, inputs)
+
+    def concave(x: Expr, sign: Any) -> bool:
+        match x.op, x.args:
+            case _ if degree[x] < _NONLINEAR:
+                return True
+            case "softplus" | "exp" | "square" | "norm" | "log_ndtr", (a,):
+                return degree[a] == 1 and sign == (1 if x.op == "log_ndtr" else -1)
+            case "add" | "subtract", (a, b):
+                return concave(a, sign) and concave(b, sign if x.op == "add" else -sign)
+            case "multiply", (a, b) if a.constant or b.constant:
+                a, b = (b, a) if a.constant else (a, b)
+                return concave(a, sign * _common_sign(b.value))
+            case "linear", (a,):
+                return concave(a, sign * _common_sign(x.detail[0]))
+            case "reshape", (a,):
+                return concave(a, sign)
+        return False
+
+    return concave(log_density, 1)
+
+
+def _common_sign(values: Any) -> int:
+    return int((values >= 0).all()) - int((values <= 0).all())
+
+
+def cut_at(output: Expr, parts: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+    """The expression with new inputs in place of these parts, and those inputs."""
+    stand_ins = [placeholder(part.value) for part in parts]
+    rebuilt = {old: cast(new, old.probe.dtype) for old, new in zip(parts, stand_ins, strict=True)}
     for node in ancestry([output]):
-        if degree[node] and node.args:
-            for arg in node.args:
-                if not (degree[arg] or arg.constant or arg in rebuilt):
-                    stand_ins[arg] = placeholder(arg.value)
-                    rebuilt[arg] = cast(stand_ins[arg], arg.probe.dtype)
+        if node not in rebuilt and any(arg in rebuilt for arg in node.args):
             rebuilt[node] = replace(node, args=tuple(rebuilt.get(arg, arg) for arg in node.args))
     return rebuilt.get(output, output), stand_ins

@@ -71,10 +71,10 @@ class Folded:
     def reduce(self, points: Array) -> Array:
         return self._symmetry.relabel(points, self._symmetry.key(points).argsort(axis=0))
 
-    def complete(self, points: Array, rng: np.random.Generator) -> Array:
+    def expand(self, points: Array, rng: np.random.Generator) -> Array:
         """Unfold, so that the draws are from the posterior of the model as written."""
         order = rng.random((self._symmetry.labels, points.shape[1])).argsort(axis=0)
-        return self._whole.complete(self._symmetry.relabel(points, order), rng)
+        return self._symmetry.relabel(points, order)
 
 
 def folded(integrand: Integrand) -> Folded | None:

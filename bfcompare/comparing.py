@@ -1,0 +1,126 @@
+"""Weigh hypotheses against each other."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bfcompare.agreement import Agreement, agreement
+from bfcompare.comparability import require_same_data
+from bfcompare.comparison import Comparison
+from bfcompare.errors import ModelError, unknown_name
+from bfcompare.estimation import Evidence, Seed, estimate_each, resolve_seed, warn_if_unreliable
+from bfcompare.hypothesis import Hypothesis, as_hypotheses
+from bfcompare.integration import prepare_each
+from bfcompare.present.numbers import with_error
+from bfcompare.statements import Statements
+
+PriorProbs = Mapping[str, float] | Sequence[float] | pd.Series | None
+
+
+def compare(
+    hypotheses: Mapping[str, Any],
+    *,
+    prior_probs: PriorProbs = None,
+    method: Literal["smc", "exact"] = "smc",
+    target_mcse: float | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Comparison:
+    """Weigh two or more hypotheses about the same data.
+
+    Parameters
+    ----------
+    hypotheses : mapping
+        From names to PyMC models or `Hypothesis` objects.
+    prior_probs : mapping or sequence, optional
+        Each hypothesis's prior probability; equal by default.
+    method : {"smc", "exact"}
+        ``"smc"`` samples, and checks against a closed form where there is one. ``"exact"`` uses
+        only closed forms.
+    target_mcse, random_seed, progressbar
+        As in `evidence`; the target is for each hypothesis.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> x = [0.8, -0.4, 0.1, 0.0, 1.2, 0.8, 1.0, 0.9]
+    >>> with pm.Model() as null:
+    ...     _ = pm.Normal("x", 0, 1, observed=x)
+    >>> with pm.Model() as effect:
+    ...     _ = pm.Normal("x", pm.Normal("mu", 0, 1), 1, observed=x)
+    >>> result = bf.compare({"null": null, "effect": effect}, random_seed=1)
+    >>> round(result.bayes_factor("effect", over="null").value, 3)
+    0.977
+    """
+    named = as_hypotheses(hypotheses)
+    if len(named) < 2:
+        raise ModelError("A comparison needs at least two hypotheses. For one, use bf.evidence.")
+    if method not in ("smc", "exact"):
+        raise ModelError(f'method must be "smc" or "exact", not {method!r}.')
+    priors, statements = checked_priors(prior_probs, list(named)), Statements(named)
+    if method == "exact":
+        notes = require_same_data(named)
+        result = Comparison({n: _exact(n, h) for n, h in named.items()}, priors, statements, notes=notes)
+    else:
+        problems, notes, seed = prepare_each(named), require_same_data(named), resolve_seed(random_seed)
+        results, checks = estimate_each(problems, target_mcse, seed, progressbar), {}
+        for name, hypothesis in named.items():
+            if hypothesis.exact_log_z is not None:
+                checks[name] = agreement(results[name], hypothesis.exact_log_z)
+                results[name] = _flagged(results[name], checks[name])
+        warn_if_unreliable({name: found.problems for name, found in results.items()})
+        result = Comparison(results, priors, statements, checks, notes, seed)
+    if all(result[name].log_z == -math.inf or not priors[name] for name in named):
+        raise ModelError(
+            "The data are impossible under every hypothesis that has prior probability. Check "
+            "that they lie within the support of each likelihood."
+        )
+    return result
+
+
+def _exact(name: str, hypothesis: Hypothesis) -> Evidence:
+    if hypothesis.exact_log_z is not None:
+        return Evidence(hypothesis.exact_log_z)
+    if not hypothesis.model.free_RVs:
+        return estimate_each(prepare_each({name: hypothesis}), None, 0, progressbar=False)[name]
+    raise ModelError(
+        f'No exact marginal likelihood is known for "{name}". Use method="smc", or give it one '
+        "with bf.Hypothesis(model, exact_log_z=...)."
+    )
+
+
+def _flagged(found: Evidence, check: Agreement) -> Evidence:
+    if check.verdict != "disagrees":
+        return found
+    problem = (
+        f"The model gives log Z = {with_error(found.log_z, found.mcse)}, but its exact value is "
+        f"given as {check.exact_log_z:.6f}. Check that the closed form is for this model and "
+        "keeps every constant; bf.validate on the bare model gives a third opinion."
+    )
+    return replace(found, problems=(*found.problems, problem))
+
+
+def checked_priors(prior_probs: Any, names: list[str]) -> dict[str, float]:
+    if prior_probs is None:
+        return dict.fromkeys(names, 1 / len(names))
+    if hasattr(prior_probs, "keys"):
+        for name in dict(prior_probs):
+            if name not in names:
+                raise unknown_name(name, names)
+        prior_probs = [prior_probs.get(name, math.nan) for name in names]
+    values = pd.to_numeric(np.ravel(prior_probs), errors="coerce").astype(float)
+    if len(values) != len(names) or np.isnan(values).any():
+        raise ModelError(f"prior_probs must give a number for each of {names}.")
+    if (values < 0).any() or abs(values.sum() - 1) > 1e-6:
+        raise ModelError(
+            f"prior_probs must not be negative and must sum to one, but {values.tolist()} sum to "
+            f"{values.sum():g}. If they are odds, divide them by their sum."
+        )
+    return dict(zip(names, (values / values.sum()).tolist(), strict=True))

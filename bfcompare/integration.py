@@ -1,0 +1,178 @@
+"""From a hypothesis to its two integrals: of prior times likelihood, and of the prior."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bfcompare import reliability
+from bfcompare.errors import ModelError
+from bfcompare.hypothesis import Hypothesis, naming
+from bfcompare.present.numbers import with_error
+from bfcompare.smc.engine import Run, explore, integrate
+from bfcompare.smc.moves import Particles
+from bfcompare.smc.sample import Sample
+from bfcompare.smc.tempering import NothingPossible
+from bfcompare.smc.work import Report
+from bfcompare.target.datatree import CHAINS, DRAWS
+from bfcompare.target.integrand import Array, Integrand, posterior_integrand, prior_integrand
+from bfcompare.target.joint import Joint
+from bfcompare.target.reductions.collapsing import collapsed
+from bfcompare.target.reductions.recentring import recentred
+from bfcompare.target.reductions.symmetry import folded
+from bfcompare.target.reductions.whitening import whitened
+from bfcompare.target.validity import screened
+
+#: The error to aim for when none is asked for, and the largest that then counts as reliable.
+DEFAULT_TARGET, LARGEST_RELIABLE_MCSE = 0.009, 0.05
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A snapshot of a hypothesis that has passed every check that comes before sampling."""
+
+    hypothesis: Hypothesis
+    whole: Integrand
+    #: The part of the prior whose mass has to be measured, if any.
+    prior: Integrand | None
+
+    @property
+    def joint(self) -> Joint:
+        return self.whole.joint
+
+    def target(self, target_mcse: float | None) -> float:
+        """The error to aim for in each integral."""
+        if target_mcse is not None and not target_mcse > 0:
+            raise ModelError(f"target_mcse must be a positive number, such as 0.01, not {target_mcse}.")
+        return (target_mcse or DEFAULT_TARGET) / (math.sqrt(2) if self.prior else 1)
+
+
+def prepare(hypothesis: Hypothesis, *, as_written: bool = False) -> Problem:
+    joint = hypothesis.read(as_written=as_written)
+    with np.errstate(all="ignore"):
+        whole = posterior_integrand(joint)
+        if (cut := screened(whole)) is not joint:
+            joint, whole = cut, posterior_integrand(cut)
+        in_doubt = joint.constraints or not all(p.normalised for p in joint.parameters)
+        return Problem(hypothesis, whole, prior_integrand(joint) if in_doubt else None)
+
+
+def prepare_each(hypotheses: Mapping[str, Hypothesis]) -> dict[str, Problem]:
+    """Check them all before sampling any."""
+    problems = {}
+    for name, hypothesis in hypotheses.items():
+        with naming(name):
+            problems[name] = prepare(hypothesis)
+    return problems
+
+
+def easiest(whole: Integrand, rough_draws: Callable[[], Array]) -> Any:
+    """The integrand that is easiest to sample, of those with the same integral."""
+    with np.errstate(all="ignore"):
+        reduced = folded(whole) or collapsed(whole) or whitened(whole)
+        return reduced or recentred(whole, rough_draws) or whole
+
+
+@dataclass(frozen=True)
+class Integral:
+    """The log of an integral. With no parameters there is no run, and it is exact."""
+
+    log: float
+    mcse: float = 0.0
+    integrand: Any = None
+    run: Run | None = None
+    draws: Particles | None = None
+    figures: Mapping[str, float] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()
+
+
+def integral(
+    integrand: Any, target: float, rng: np.random.Generator, report: Report, start: Sample | None = None
+) -> Integral:
+    if not len(integrand.discrete):
+        return Integral(float(np.add(*integrand(np.empty((0, 1))))[0]), integrand=integrand)
+    run = integrate(integrand, target, rng, report, start)
+    draws = run.draws(CHAINS, DRAWS, rng)
+    figures = reliability.figures(run, draws)
+    problems = reliability.problems(run, figures)
+    return Integral(run.weighing.log_z, run.weighing.mcse, integrand, run, draws, figures, problems)
+
+
+@dataclass(frozen=True)
+class Solution:
+    top: Integral
+    mass: Integral
+    log_z: float
+    mcse: float
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def solve(
+    problem: Problem,
+    target_mcse: float | None,
+    rng: np.random.Generator,
+    report: Report,
+    posterior: Sample | None = None,
+) -> Solution:
+    """Integrate prior times likelihood, and divide by the prior's mass if that is in doubt."""
+    target = problem.target(target_mcse)
+    mass = prior_mass(problem, target, rng, report)
+    try:
+        whole = problem.whole
+        sampled = easiest(whole, lambda: posterior.points if posterior else explore(whole, rng, report))
+        # An integrand that cannot take the draws has an approximation of its own to start from.
+        usable = posterior and hasattr(sampled, "reduce")
+        start = posterior.moved_to(sampled.reduce(posterior.points)) if posterior and usable else None
+        top = integral(sampled, target, rng, report, start)
+    except NothingPossible as error:
+        names = ", ".join(f'"{name}"' for name in problem.joint.likelihood)
+        raise ModelError(
+            f"The likelihood of {names} was zero at all but a handful of {error.args[0]:,} points "
+            "drawn from the prior and around it, so this hypothesis all but rules out the data. "
+            "Check that the data lie within the support of the likelihood, or widen the prior."
+        ) from None
+
+    mcse, problems, notes = math.hypot(top.mcse, mass.mcse), list(top.problems), []
+    if abs(mass.log) > 4 * mass.mcse + 1e-9:
+        notes.append(
+            f"The prior as written has log mass {with_error(mass.log, mass.mcse)}, through "
+            f"{_causes(problem.joint)}. It was renormalised, and the error includes that step."
+        )
+    if mcse > (wanted := target_mcse or DEFAULT_TARGET):
+        shortfall = f"The work budget was spent with the error at {mcse:.2g}, above the target of {wanted:g}."
+        if mcse > (target_mcse or LARGEST_RELIABLE_MCSE):
+            problems.append(f"{shortfall} Accept a larger target_mcse, or simplify the model.")
+        else:
+            notes.append(shortfall)
+    log_z = top.log - mass.log + (problem.hypothesis.log_jacobian or 0.0)
+    return Solution(top, mass, log_z, mcse, tuple(problems), tuple(notes))
+
+
+def prior_mass(problem: Problem, target: float, rng: np.random.Generator, report: Report) -> Integral:
+    if problem.prior is None:
+        return Integral(0.0)
+    causes = _causes(problem.joint)
+    try:
+        mass = integral(problem.prior, target, rng, report)
+    except NothingPossible:
+        mass = Integral(-math.inf)
+    if mass.log == -math.inf:
+        raise ModelError(
+            f"No part of the prior was found that allows {causes}, so it has no mass, or too little "
+            "to find. Check that the conditions can hold together, and within the prior's range."
+        )
+    if mass.problems or not math.isfinite(mass.log):
+        raise ModelError(
+            f"The mass of the prior, which depends on {causes}, could not be measured. It may be "
+            "improper, and then there is no marginal likelihood. Use a proper prior, built from "
+            "PyMC's own distributions if you can."
+        )
+    return mass
+
+
+def _causes(joint: Joint) -> str:
+    doubtful = [f'the density or transform of "{p.name}"' for p in joint.parameters if not p.normalised]
+    return " and ".join([*doubtful, *joint.constraints])

@@ -1,0 +1,60 @@
+"""Gather what each plot of a comparison shows."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bfcompare.averaging import draws_of
+from bfcompare.errors import ModelError
+from bfcompare.simulation import prior_draws
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_KINDS = "probabilities", "bayes_factors", "prior_sensitivity", "prior_posterior", "exact", "tempering"
+
+
+def plot(result: Any, kind: str, hypothesis: str | None, variable: str | None, ax: "Axes | None") -> "Axes":
+    """`result` is a `Comparison`."""
+    from bfcompare.present import plots  # slow to import
+
+    if kind not in _KINDS:
+        raise ModelError(f"kind must be one of {list(_KINDS)}, not {kind!r}.")
+    table = result.summary()
+    ranked = list(table.sort_values("log_z", ascending=False, kind="stable").index)
+    chosen = hypothesis or ranked[0]
+    result[chosen]  # refuses an unknown name
+    if kind == "probabilities":
+        ax = plots.probabilities(table, "probability", ax)
+    elif kind == "bayes_factors":
+        factors = {name: result.bayes_factor(name, over=chosen) for name in ranked if name != chosen}
+        ax = plots.bayes_factors({n: (f.log, f.mcse) for n, f in factors.items()}, chosen, ax)
+    elif kind == "prior_sensitivity":
+        ax = plots.posterior_by_prior(chosen, result._log_against_rest(chosen), result.priors[chosen], ax)
+    elif kind == "prior_posterior":
+        ax = plots.densities(*_densities(result, [hypothesis] if hypothesis else ranked, variable), ax)
+    elif kind == "exact":
+        if not result.checks:
+            raise ModelError("No hypothesis was both sampled and known exactly. See bf.validate.")
+        ax = plots.against_exact(table.loc[list(result.checks)], ax)
+    else:
+        trees = draws_of(result.evidences).items()
+        ax = plots.tempering({n: t["tempering"]["temperature"].values for n, t in trees if "tempering" in t}, ax)
+    return plots.flagged(ax, [name for name in result if not result[name].reliable])
+
+
+def _densities(result: Any, names: list[str], variable: str | None) -> tuple[Any, Any, str, str]:
+    trees = draws_of(result.evidences)
+    scalars = [
+        (name, str(found))
+        for name in names
+        for found, draws in trees[name]["posterior"].data_vars.items()
+        if draws.ndim == 2 and np.ptp(draws.to_numpy().astype(float)) > 0
+    ]
+    matches = [pair for pair in scalars if variable in (None, pair[1])]
+    if not matches:
+        known = sorted({found for _, found in scalars})
+        raise ModelError(f"variable must be a single number that varies, one of {known}, not {variable!r}.")
+    name, variable = matches[0]
+    prior = prior_draws(result.statements.live()[name], np.random.default_rng(result.seed))
+    return prior["posterior"][variable].values.ravel(), trees[name]["posterior"][variable].values.ravel(), variable, name

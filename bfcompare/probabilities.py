@@ -1,0 +1,51 @@
+"""Posterior probabilities of hypotheses, and of the terms in them, with their errors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit, logsumexp
+
+Array = NDArray[Any]
+
+
+def log_posterior(log_z: Array, mcse: Array, priors: Array) -> tuple[Array, Array]:
+    """Log posterior probabilities, and their errors by the delta method."""
+    with np.errstate(divide="ignore"):
+        log_joint = log_z + np.log(priors)
+    log_probs = log_joint - logsumexp(log_joint)
+    shares = np.square(np.exp(log_probs) * mcse)
+    from_others = np.maximum(shares.sum() - shares, 0)
+    return log_probs, np.sqrt(np.square(np.expm1(log_probs) * mcse) + from_others)
+
+
+def shares_within(log_joint: Array, members: Array) -> tuple[float, Array]:
+    """The log of the members' total, and each member's share in it."""
+    chosen = log_joint[members]
+    top = chosen.max(initial=-np.inf)
+    if top == -np.inf:
+        return top, np.zeros(len(chosen))
+    weights = np.exp(chosen - top)
+    return float(top + np.log(weights.sum())), weights / weights.sum()
+
+
+def inclusion(log_z: Array, mcse: Array, log_prior: Array, members: Mapping[str, Array]) -> pd.DataFrame:
+    """For each term, the hypotheses that have it against those that do not."""
+    rows, log_joint = {}, log_prior + log_z
+    for term, inside in members.items():
+        prior_log_odds = shares_within(log_prior, inside)[0] - shares_within(log_prior, ~inside)[0]
+        (top, top_shares), (bottom, shares) = (shares_within(log_joint, m) for m in (inside, ~inside))
+        error = np.hypot(np.linalg.norm(top_shares * mcse[inside]), np.linalg.norm(shares * mcse[~inside]))
+        log_odds = top - bottom
+        log_factor = log_odds - prior_log_odds if np.isfinite(prior_log_odds) else np.nan
+        rows[term] = {
+            "prior_prob": expit(prior_log_odds),
+            "posterior_prob": expit(log_odds),
+            "posterior_prob_mcse": expit(log_odds) * expit(-log_odds) * error,
+            "bayes_factor": np.inf if log_factor > 709 else np.exp(log_factor),
+            "log_bayes_factor": log_factor,
+            "mcse": error,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("term")

@@ -1,0 +1,122 @@
+"""A comparison as Markdown for a paper."""
+
+import math
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from bfcompare.present.numbers import from_log, probability, with_error
+from bfcompare.present.pages import Page
+
+#: Variables with more entries than this are left out of the table of estimates.
+_MOST_ENTRIES = 12
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("bfcompare", "pymc", "pytensor", "arviz", "numpy", "scipy")}
+
+
+def report(result: Any, decision: Any, sensitivity: Any) -> str:
+    """`result` is a `Comparison`."""
+    best, *others = result.summary().sort_values("log_z", ascending=False, kind="stable").index
+    pages = [_hypotheses(result), _evidence(result, best, others), _probabilities(result)]
+    pages += [page for page in (_estimates(result), _checks(result)) if any(page.columns.values())]
+    if sensitivity is not None:
+        lines = [sensitivity.in_words(best, over=other) for other in others]
+        pages.append(Page("Sensitivity to the prior", lines=lines, alerts=sensitivity.alerts))
+    if decision is not None:
+        pages.append(decision._page())
+    software = ", ".join(f"{name} {number}" for name, number in result.versions.items())
+    method = (
+        "Marginal likelihoods were computed exactly, by closed form or quadrature."
+        if result.seed is None
+        else "Marginal likelihoods were estimated by sequential Monte Carlo, with random seed "
+        f"{result.seed}. Each ± is one Monte Carlo standard error."
+    )
+    pages.append(Page("Method", lines=[f"{method} Logs are natural. Software: {software}."]))
+    return "\n\n".join(page.markdown() for page in pages) + "\n"
+
+
+def _hypotheses(result: Any) -> Page:
+    texts = result.statements.texts
+
+    def listed(name: str, part: str) -> list[str]:
+        return [f"{variable} ~ {text}" for variable, text in texts[name][part].items()]
+
+    columns = {
+        "hypothesis": list(result),
+        "likelihood": ["; ".join(listed(name, "likelihood")) for name in result],
+        "priors": ["; ".join([*listed(n, "prior"), *texts[n]["notes"].values()]) or "none" for n in result],
+    }
+    notes = [f'"{name}": {note}' for name in result for note in result[name].notes]
+    return Page("Hypotheses", columns, [*result.differing_priors, *result.notes, *notes])
+
+
+def _evidence(result: Any, best: str, others: list[str]) -> Page:
+    lines = []
+    for other in others:
+        factor = result.bayes_factor(best, over=other)
+        lines.append(
+            f'The Bayes factor for "{best}" over "{other}" is {from_log(factor.log, factor.mcse)} '
+            f"(log {with_error(factor.log, factor.mcse)}). {factor.in_words}"
+            + " That is too close to 1 to tell them apart, and rules out neither." * (factor.log < math.log(3))
+        )
+    return Page("Evidence", lines=lines, alerts=result._problems(*result))
+
+
+def _probabilities(result: Any) -> Page:
+    table = result.summary()
+    posterior = table["log_posterior_prob"], table["log_posterior_prob_mcse"]
+    columns = {
+        "hypothesis": list(result),
+        "log marginal likelihood": list(map(with_error, table["log_z"], table["mcse"])),
+        "prior probability": [f"{p:.4g}" for p in table["prior_prob"]],
+        "posterior probability": list(map(probability, *posterior)),
+    }
+    return Page("Probabilities", columns, ["They assume that one of these hypotheses holds."])
+
+
+def _estimates(result: Any) -> Page:
+    rows = []
+    for name in result:
+        posterior = {} if result[name].idata is None else result[name].idata["posterior"].data_vars
+        for variable, draws in posterior.items():
+            entries = draws.shape[2:]
+            for index in np.ndindex(entries) if math.prod(entries) <= _MOST_ENTRIES else ():
+                values = draws.to_numpy()[(..., *index)].astype(float)
+                if np.ptp(values) > 0:
+                    labels = [str(draws[dim].values[i]) for dim, i in zip(draws.dims[2:], index, strict=True)]
+                    rows.append((name, variable + (f"[{', '.join(labels)}]" if labels else ""), *_summary(values)))
+    titles = "hypothesis", "variable", "posterior mean", "sd", "95% interval"
+    columns = {title: [row[i] for row in rows] for i, title in enumerate(titles)}
+    return Page("Estimates, given each hypothesis", columns, ["Intervals are equal-tailed."])
+
+
+def _summary(values: np.ndarray[Any, Any]) -> tuple[str, str, str]:
+    from arviz_stats.base import array_stats  # slow to import
+
+    mean = with_error(values.mean(), float(array_stats.mcse(values, method="mean")))
+    decimals = max(1 - math.floor(math.log10(values.std())), 0)
+    low, high = np.quantile(values, [0.025, 0.975])
+    return mean, f"{values.std():.{decimals}f}", f"{low:.{decimals}f} to {high:.{decimals}f}"
+
+
+def _checks(result: Any) -> Page:
+    names = [name for name in result if "pareto_k" in result[name].diagnostics or name in result.checks]
+
+    def figures(key: str, form: str) -> list[str]:
+        found = (result[name].diagnostics.get(key) for name in names)
+        return ["" if value is None else format(value, form) for value in found]
+
+    columns = {
+        "hypothesis": names,
+        "exact log marginal likelihood": [str(result.checks.get(name, "not known")) for name in names],
+        "effective draws": figures("importance_ess", ",.0f"),
+        "Pareto k": figures("pareto_k", ".2f"),
+        "R-hat": figures("r_hat", ".2f"),
+        "diagnostics": ["passed" if result[name].reliable else "FAILED" for name in names],
+    }
+    return Page("Checks", columns)

@@ -1,0 +1,1 @@
+"""Easier integrands with the same integral, for models whose structure allows one."""

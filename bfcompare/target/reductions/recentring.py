@@ -1,0 +1,108 @@
+"""Measure latent Gaussian parameters from a Laplace approximation, in its units.
+
+Under a likelihood that is not normal, group effects cannot be integrated out, and the neck of their
+funnel is easy to miss. But with the likelihood replaced by a quadratic they are Gaussian given their
+scales, and in the coordinates of that Gaussian the true posterior has almost no funnel left. It is
+only a change of variables: a poor approximation costs time, not accuracy.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bfcompare.target.batch.algebra import add_all, call, linear
+from bfcompare.target.batch.expression import Expr, concatenate, constant, flatten
+from bfcompare.target.batch.program import Program
+from bfcompare.target.batch.quadratic import (
+    NotGaussian,
+    cut_at,
+    degrees,
+    effects,
+    fixed_parts,
+    residuals,
+)
+from bfcompare.target.integrand import Array, Integrand
+from bfcompare.target.reductions.conditional import FEWEST, Conditional, candidates
+from bfcompare.target.reductions.curvature import derivatives
+from bfcompare.target.variables import Parameter
+
+_MOST_EFFECTS = 400
+
+
+class Recentred:
+    """An integrand whose block's coordinates are standard normal under the approximation."""
+
+    relaxed = None
+
+    def __init__(self, whole: Integrand, block: Conditional) -> None:
+        self._whole, self._block = whole, block
+        self.discrete, self.cost, self.foreign = whole.discrete, block.cost, whole.foreign
+
+    def __call__(self, points: Array) -> tuple[Array, Array]:
+        others, noise = points[~self._block.rows], points[self._block.rows]
+        full, log_jacobian = self._block.place(others, noise)
+        base = self._block.base(others.T)[0] - 0.5 * (np.square(noise) + np.log(2 * np.pi)).sum(axis=0)
+        return base, np.add(*self._whole(full)) + log_jacobian - base
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        points = self._whole.draw(count, rng)
+        points[self._block.rows] = rng.standard_normal((self._block.size, count))
+        return points
+
+    def expand(self, points: Array, rng: np.random.Generator) -> Array:
+        return self._block.place(points[~self._block.rows], points[self._block.rows])[0]
+
+
+def recentred(integrand: Integrand, explore: Callable[[], Array]) -> Recentred | None:
+    """`explore` gives rough posterior draws, and is called only if the model has such a block."""
+    block = _latent_block(integrand)
+    inner = [parameter.coordinates for parameter in block]
+    if sum(x.size for x in inner) < FEWEST or integrand.relaxed:
+        return None
+    prior = residuals(add_all([parameter.log_prior for parameter in block]), inner)
+    rest = _likelihood(integrand, block)
+    parts = effects(rest, inner)
+    effect = concatenate([flatten(part) for part in parts])
+    if effect.size > _MOST_EFFECTS or not fixed_parts(concatenate([prior, effect]), inner):
+        return None
+
+    draws = explore()
+    (values,) = Program([effect], integrand.inputs)(draws.T)
+    centre, spread, typical = values.mean(axis=0), values.std(axis=0), np.median(draws, axis=1)
+    given_effects, stand_ins = cut_at(rest, parts)
+    program = Program([given_effects], [*stand_ins, *integrand.inputs])
+
+    def log_f(offsets: Array) -> Array:
+        return program(np.hstack([centre + spread * offsets, np.tile(typical, (len(offsets), 1))]))[0]
+
+    gradient, curvature = derivatives(log_f, effect.size)
+    if not np.isfinite(curvature).all():
+        return None
+    heights, axes = np.linalg.eigh(curvature)
+    roots = np.sqrt(np.maximum(heights, 1e-4))
+    matrix = roots[:, None] * axes.T / spread
+    misfit = call("subtract", linear(matrix, effect), constant(matrix @ centre + gradient @ axes / roots))
+    conditional = Conditional(integrand, block, concatenate([prior, misfit]))
+    return Recentred(integrand, conditional) if conditional.usable else None
+
+
+def _likelihood(integrand: Integrand, block: list[Parameter]) -> Expr:
+    terms = integrand.joint.terms([p for p in integrand.parameters if p not in block])
+    return add_all([term for _, term in terms])
+
+
+def _latent_block(integrand: Integrand) -> list[Parameter]:
+    """Parameters with Gaussian priors that enter the model linearly, and do not scale each other."""
+    block: list[Parameter] = []
+    straight: set[Expr] = set()
+    for parameter in candidates(integrand):
+        inputs = [p.coordinates for p in [*block, parameter]]
+        try:
+            residuals(parameter.log_prior, inputs)
+            residuals(add_all([p.log_prior for p in [*block, parameter]]), inputs)
+        except NotGaussian:
+            continue
+        now = {node for node, degree in degrees(integrand.log_density, inputs).items() if degree == 1}
+        if straight <= now:
+            block, straight = [*block, parameter], now
+    return block
