@@ -148,7 +148,9 @@ UNTUNED = {
 def from_command_line(description, seeds):
     """The cases and the number of seeds that the command line asks for, and all its arguments."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--cases", help="a Python file of further cases, in dicts with upper-case names")
+    parser.add_argument(
+        "--cases", help="a Python file of further cases, in dicts with upper-case names"
+    )
     parser.add_argument("--untuned", action="store_true", help="use the twelve untuned models")
     parser.add_argument("--only", nargs="+", help="names of cases")
     parser.add_argument("--seeds", type=int, default=seeds)

@@ -18,16 +18,24 @@ from bfcompare.target.datatree import CHAINS, DRAWS, legal
 def draws_of(evidences: Mapping[str, Evidence]) -> dict[str, xr.DataTree]:
     trees = {name: found.idata for name, found in evidences.items() if found.idata is not None}
     if len(trees) < len(evidences):
-        raise ModelError('This needs posterior draws, and method="exact" makes none. Use method="smc".')
+        raise ModelError(
+            'This needs posterior draws, and method="exact" makes none. Use method="smc".'
+        )
     return trees
 
 
 def posterior(
-    evidences: Mapping[str, Evidence], probs: pd.Series, variable: str, fixed: Any, rng: np.random.Generator
+    evidences: Mapping[str, Evidence],
+    probs: pd.Series,
+    variable: str,
+    fixed: Any,
+    rng: np.random.Generator,
 ) -> xr.DataTree:
     warn_if_unreliable({name: found.problems for name, found in evidences.items()})
     trees, variable = draws_of(evidences), legal(variable)
-    having = {n: tree["posterior"][variable] for n, tree in trees.items() if variable in tree["posterior"]}
+    having = {
+        n: tree["posterior"][variable] for n, tree in trees.items() if variable in tree["posterior"]
+    }
     if not having:
         known = sorted({str(v) for tree in trees.values() for v in tree["posterior"].data_vars})
         raise ModelError(f'No hypothesis has a variable "{variable}". The variables are {known}.')
@@ -43,13 +51,30 @@ def posterior(
                 f'what: result.average("{variable}", fixed={{"{name}": 0.0}}).'
             )
         own = having.get(name)
-        if own is not None and own.ndim > 2 and not (own.sizes == like.sizes and own.coords.equals(like.coords)):
-            raise ModelError(f'"{variable}" has other dimensions or labels in "{name}" than elsewhere.')
-        arrays.append(np.broadcast_to(values[name], like.shape) if own is None else own.broadcast_like(like).values)
-    chosen = np.array([rng.permutation(resample(probs.to_numpy(), DRAWS, rng)) for _ in range(CHAINS)])
+        if (
+            own is not None
+            and own.ndim > 2
+            and not (own.sizes == like.sizes and own.coords.equals(like.coords))
+        ):
+            raise ModelError(
+                f'"{variable}" has other dimensions or labels in "{name}" than elsewhere.'
+            )
+        arrays.append(
+            np.broadcast_to(values[name], like.shape)
+            if own is None
+            else own.broadcast_like(like).values
+        )
+    chosen = np.array(
+        [rng.permutation(resample(probs.to_numpy(), DRAWS, rng)) for _ in range(CHAINS)]
+    )
     mixed = np.array(arrays)[chosen, np.arange(CHAINS)[:, None], np.arange(DRAWS)]
-    which = xr.DataArray(chosen, {dim: like[dim] for dim in ("chain", "draw")}, attrs={"names": list(trees)})
-    groups = {"posterior": like.copy(data=mixed).to_dataset(), "sample_stats": which.to_dataset(name="hypothesis")}
+    which = xr.DataArray(
+        chosen, {dim: like[dim] for dim in ("chain", "draw")}, attrs={"names": list(trees)}
+    )
+    groups = {
+        "posterior": like.copy(data=mixed).to_dataset(),
+        "sample_stats": which.to_dataset(name="hypothesis"),
+    }
     return xr.DataTree.from_dict(groups)
 
 
@@ -64,18 +89,28 @@ def predictions(
     warn_if_unreliable({name: found.problems for name, found in evidences.items()})
     trees = draws_of(evidences)
     shapes = {
-        name: {str(v): x.shape for v, x in tree["observed_data"].data_vars.items()} if "observed_data" in tree else {}
+        name: {str(v): x.shape for v, x in tree["observed_data"].data_vars.items()}
+        if "observed_data" in tree
+        else {}
         for name, tree in trees.items()
     }
-    if not all(shapes.values()) or any(found != shapes[probs.index[0]] for found in shapes.values()):
+    if not all(shapes.values()) or any(
+        found != shapes[probs.index[0]] for found in shapes.values()
+    ):
         raise ModelError(
             "Predictions can be averaged only if every hypothesis has the same observed variables, "
             f"with the same shapes, but they have {shapes}. Name and group the data alike in each."
         )
     predicted = []
     for name, tree in trees.items():
-        if not tree["observed_data"].to_dataset().equals(next(iter(trees.values()))["observed_data"].to_dataset()):
-            raise ModelError(f'The data of "{name}" are in another order or scale, so its predictions are too.')
+        if (
+            not tree["observed_data"]
+            .to_dataset()
+            .equals(next(iter(trees.values()))["observed_data"].to_dataset())
+        ):
+            raise ModelError(
+                f'The data of "{name}" are in another order or scale, so its predictions are too.'
+            )
         intercepts = hypotheses[name].intercepts
         predicted.append(
             pm.sample_posterior_predictive(

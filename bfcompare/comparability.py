@@ -37,15 +37,21 @@ def require_same_data(hypotheses: Mapping[str, Hypothesis]) -> tuple[str, ...]:
     seen, notes = {}, []
     for name, hypothesis in hypotheses.items():
         if hypothesis.log_jacobian is not None:
-            notes.append(f'"{name}" includes a stated log Jacobian of {hypothesis.log_jacobian:.6g}.')
+            notes.append(
+                f'"{name}" includes a stated log Jacobian of {hypothesis.log_jacobian:.6g}.'
+            )
             continue
         with naming(name):
             roles = potential_roles(hypothesis.model, hypothesis.potentials)
         seen[name] = observations(hypothesis.model, partial="likelihood" in roles.values())
         if seen[name].partial:
-            notes.append(f'The data in the Potential of "{name}" cannot be checked against the others.')
+            notes.append(
+                f'The data in the Potential of "{name}" cannot be checked against the others.'
+            )
     for partial in (False, True):
-        alike = [(n, data) for n, data in seen.items() if data.partial == partial and len(data.values)]
+        alike = [
+            (n, data) for n, data in seen.items() if data.partial == partial and len(data.values)
+        ]
         for other in alike[1:]:
             _require_equal(*alike[0], *other)
     return tuple(notes)

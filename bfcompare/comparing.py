@@ -67,9 +67,15 @@ def compare(
     priors, statements = checked_priors(prior_probs, list(named)), Statements(named)
     if method == "exact":
         notes = require_same_data(named)
-        result = Comparison({n: _exact(n, h) for n, h in named.items()}, priors, statements, notes=notes)
+        result = Comparison(
+            {n: _exact(n, h) for n, h in named.items()}, priors, statements, notes=notes
+        )
     else:
-        problems, notes, seed = prepare_each(named), require_same_data(named), resolve_seed(random_seed)
+        problems, notes, seed = (
+            prepare_each(named),
+            require_same_data(named),
+            resolve_seed(random_seed),
+        )
         results, checks = estimate_each(problems, target_mcse, seed, progressbar), {}
         for name, hypothesis in named.items():
             if hypothesis.exact_log_z is not None:

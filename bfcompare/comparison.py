@@ -81,11 +81,15 @@ class Comparison(Displayed):
     def bayes_factor(self, hypothesis: str, /, over: str) -> BayesFactor:
         """How many times more probable the data are under `hypothesis` than under `over`."""
         names = hypothesis, over
-        return BayesFactor("Bayes factor for", *self._log_ratio(*names), names, self._problems(*names))
+        return BayesFactor(
+            "Bayes factor for", *self._log_ratio(*names), names, self._problems(*names)
+        )
 
     def prior_odds(self, hypothesis: str, /, over: str) -> Ratio:
         """The prior probability of `hypothesis` divided by that of `over`."""
-        return Ratio("Prior odds of", self._log_prior_odds(hypothesis, over), 0.0, (hypothesis, over))
+        return Ratio(
+            "Prior odds of", self._log_prior_odds(hypothesis, over), 0.0, (hypothesis, over)
+        )
 
     def posterior_odds(self, hypothesis: str, /, over: str) -> Ratio:
         """The prior odds times the Bayes factor."""
@@ -129,11 +133,15 @@ class Comparison(Displayed):
     def inclusion(self) -> pd.DataFrame:
         """Each term's probability and Bayes factor, for hypotheses named by terms, as in ``"a + b"``."""
         terms = {name: name.split(" + ") for name in self if name != "null"}
-        members = {t: np.array([t in terms.get(n, ()) for n in self]) for ts in terms.values() for t in ts}
+        members = {
+            t: np.array([t in terms.get(n, ()) for n in self]) for ts in terms.values() for t in ts
+        }
         table = self._table
         with np.errstate(divide="ignore"):
             log_prior = np.log(table["prior_prob"].to_numpy())
-        found = probabilities.inclusion(table["log_z"].to_numpy(), table["mcse"].to_numpy(), log_prior, members)
+        found = probabilities.inclusion(
+            table["log_z"].to_numpy(), table["mcse"].to_numpy(), log_prior, members
+        )
         return found.assign(reliable=self.reliable)
 
     def prior_needed(self, hypothesis: str, posterior: float = 0.95) -> float:
@@ -146,7 +154,11 @@ class Comparison(Displayed):
         return float(expit(logit(posterior) - self._log_against_rest(hypothesis)))
 
     def average(
-        self, variable: str, fixed: Mapping[str, Any] | float | None = None, *, random_seed: Seed = None
+        self,
+        variable: str,
+        fixed: Mapping[str, Any] | float | None = None,
+        *,
+        random_seed: Seed = None,
     ) -> xr.DataTree:
         """Draws of a variable, averaged over the hypotheses by their posterior probabilities.
 
@@ -164,12 +176,19 @@ class Comparison(Displayed):
     def average_predictions(self, *, random_seed: Seed = None) -> xr.DataTree:
         """Posterior predictive draws, averaged over the hypotheses by ``az.weight_predictions``."""
         rng = np.random.default_rng(self.seed if random_seed is None else random_seed)
-        return averaging.predictions(self.evidences, self.posterior_probs, self.statements.live(), rng)
+        return averaging.predictions(
+            self.evidences, self.posterior_probs, self.statements.live(), rng
+        )
 
     def plot(
         self,
         kind: Literal[
-            "probabilities", "bayes_factors", "prior_sensitivity", "prior_posterior", "exact", "tempering"
+            "probabilities",
+            "bayes_factors",
+            "prior_sensitivity",
+            "prior_posterior",
+            "exact",
+            "tempering",
         ] = "probabilities",
         *,
         hypothesis: str | None = None,
@@ -207,7 +226,9 @@ class Comparison(Displayed):
         others = [other for other in self if other != name]
         weights = np.array([self.priors[other] for other in others])
         weights = weights if weights.any() else np.ones(len(others))
-        return self[name].log_z - logsumexp([self[o].log_z for o in others], b=weights / weights.sum())
+        return self[name].log_z - logsumexp(
+            [self[o].log_z for o in others], b=weights / weights.sum()
+        )
 
     def _log_ratio(self, a: str, b: str) -> tuple[float, float]:
         first, second = self[a], self[b]
@@ -241,7 +262,9 @@ class Comparison(Displayed):
             },
             pd.Index(list(self), name="hypothesis"),
         )
-        checks = pd.DataFrame.from_dict({n: vars(c) for n, c in self.checks.items()}, orient="index")
+        checks = pd.DataFrame.from_dict(
+            {n: vars(c) for n, c in self.checks.items()}, orient="index"
+        )
         return table.join(checks)
 
     def _page(self) -> Page:
@@ -258,10 +281,16 @@ class Comparison(Displayed):
         }
         if self.checks:
             columns["exact log Z"] = [str(self.checks.get(name, "")) for name in table.index]
-        lines = [self.bayes_factor(best, over=others[0]).in_words, *self.notes, *self.differing_priors]
+        lines = [
+            self.bayes_factor(best, over=others[0]).in_words,
+            *self.notes,
+            *self.differing_priors,
+        ]
         lines += [f'"{name}": {note}' for name in self for note in self[name].notes]
         precision = "± one Monte Carlo error" if table["mcse"].any() else "exact"
-        return Page(f'Bayes factors over "{best}" ({precision})', columns, lines, self._problems(*self))
+        return Page(
+            f'Bayes factors over "{best}" ({precision})', columns, lines, self._problems(*self)
+        )
 
 
 def load(path: str | PathLike[str]) -> Comparison:

@@ -100,7 +100,12 @@ def decide(
     expected = table @ np.exp(log_p)
     mcse = np.sqrt(np.square(table.sub(expected, axis=0) * np.exp(log_p) * errors).sum(axis=1))
     return Decision(
-        table.index[best], expected.rename("expected_loss"), mcse.rename("mcse"), tied, close, problems
+        table.index[best],
+        expected.rename("expected_loss"),
+        mcse.rename("mcse"),
+        tied,
+        close,
+        problems,
     )
 
 
@@ -110,7 +115,9 @@ def _loss_table(loss: Any, names: list[str]) -> pd.DataFrame:
     rows = loss.to_dict(orient="index") if isinstance(loss, pd.DataFrame) else loss
     form = f'{{"act": {dict.fromkeys(names, 0)}, ...}}'
     if not (isinstance(rows, Mapping) and rows and all(hasattr(r, "keys") for r in rows.values())):
-        raise ModelError(f"The loss must map each action to its loss under each hypothesis: {form}.")
+        raise ModelError(
+            f"The loss must map each action to its loss under each hypothesis: {form}."
+        )
     for action, row in rows.items():
         if unknown := [name for name in dict(row) if name not in names]:
             raise ModelError(

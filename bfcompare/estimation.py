@@ -12,13 +12,13 @@ import xarray as xr
 from bfcompare import reliability
 from bfcompare.errors import EvidenceWarning
 from bfcompare.hypothesis import Hypothesis, as_hypothesis, naming
-from bfcompare.integration import Problem, Solution, prepare, solve
+from bfcompare.integration import Prepared, Solution, prepare, solve
 from bfcompare.present.numbers import with_error
 from bfcompare.present.pages import Displayed, Page
 from bfcompare.present.progress import progress
 from bfcompare.smc.sample import Sample
-from bfcompare.smc.work import Report
-from bfcompare.target.datatree import CHAINS, DRAWS, datatree
+from bfcompare.smc.work import Report, steadily
+from bfcompare.target.datatree import CHAINS, DRAWS
 from bfcompare.target.given_draws import coordinates_of, require_same_posterior
 from bfcompare.target.integrand import Array
 from bfcompare.target.reductions.symmetry import folded
@@ -106,12 +106,12 @@ def evidence(
     -3.82
     """
     chosen, rng = as_hypothesis(hypothesis), np.random.default_rng(random_seed)
-    problem = prepare(chosen, as_written=idata is not None)
+    prepared = prepare(chosen, as_written=idata is not None)
     with progress("evidence", show=progressbar) as report:
-        if idata is None or not len(problem.whole.discrete):
-            found, _ = _packaged(problem, solve(problem, target_mcse, rng, report), rng)
+        if idata is None or not len(prepared.problem.whole.discrete):
+            found, _ = _packaged(prepared, solve(prepared.problem, target_mcse, rng, report), rng)
         else:
-            found = _from_draws(problem, idata, target_mcse, rng, report)
+            found = _from_draws(prepared, idata, target_mcse, rng, report)
     warn_if_unreliable({chosen.model.name or "model": found.problems})
     return found
 
@@ -132,48 +132,66 @@ def warn_if_unreliable(problems: Mapping[str, tuple[str, ...]]) -> None:
     for name, found in problems.items():
         if found:
             message = f'The evidence for "{name}" is unreliable. {found[0]}'
-            warnings.warn(message, EvidenceWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+            warnings.warn(
+                message, EvidenceWarning, skip_file_prefixes=(str(Path(__file__).parent),)
+            )
 
 
 def estimate_each(
-    problems: Mapping[str, Problem], target_mcse: float | None, seed: int, progressbar: bool
+    hypotheses: Mapping[str, Prepared], target_mcse: float | None, seed: int, progressbar: bool
 ) -> dict[str, Evidence]:
     results = {}
-    for name, problem in problems.items():
+    for name, prepared in hypotheses.items():
         rng = generator_for(name, seed)
         with naming(name), progress(name, show=progressbar) as report:
-            results[name], _ = _packaged(problem, solve(problem, target_mcse, rng, report), rng)
+            results[name], _ = _packaged(
+                prepared, solve(prepared.problem, target_mcse, rng, report), rng
+            )
     return results
 
 
-def _packaged(problem: Problem, solution: Solution, rng: np.random.Generator) -> tuple[Evidence, Array]:
+def _packaged(
+    prepared: Prepared, solution: Solution, rng: np.random.Generator
+) -> tuple[Evidence, Array]:
     """The result, and its draws as points of the whole integrand."""
-    top, figures = solution.top, dict(solution.top.figures)
+    problem, top, figures = prepared.problem, solution.top, dict(solution.top.figures)
     points, statistics, stages = np.empty((0, CHAINS * DRAWS)), {}, {}
-    with np.errstate(all="ignore"):
+    with steadily():
         if top.run and top.draws:
             points, first_pass = top.integrand.expand(top.draws.points, rng), top.run.first_pass
             statistics = {"log_target": top.draws.log_base + top.draws.log_ratio}
-            stages = {"temperature": first_pass.temperatures, "acceptance_rate": first_pass.acceptance}
-        idata = datatree(problem.joint, problem.whole.complete(points, rng), statistics, stages, rng)
-    if intercepts := problem.hypothesis.intercepts:
-        idata = intercepts.reported(idata)
+            stages = {
+                "temperature": first_pass.temperatures,
+                "acceptance_rate": first_pass.acceptance,
+            }
+        complete = problem.whole.complete(points, rng)
+        idata = prepared.datatree(complete, rng, statistics=statistics, stages=stages)
     if problem.prior:
         figures |= {"log_prior_mass": solution.mass.log, "log_prior_mass_mcse": solution.mass.mcse}
-    return Evidence(solution.log_z, solution.mcse, idata, solution.problems, solution.notes, figures), points
+    return Evidence(
+        solution.log_z, solution.mcse, idata, solution.problems, solution.notes, figures
+    ), points
 
 
 def _from_draws(
-    problem: Problem, idata: xr.DataTree, target_mcse: float | None, rng: np.random.Generator, report: Report
+    prepared: Prepared,
+    idata: xr.DataTree,
+    target_mcse: float | None,
+    rng: np.random.Generator,
+    report: Report,
 ) -> Evidence:
-    whole, intercepts = problem.whole, problem.hypothesis.intercepts
-    with np.errstate(all="ignore"):
-        chains = coordinates_of(intercepts.sampled(idata) if intercepts else idata, whole)
+    whole, hypothesis = prepared.problem.whole, prepared.hypothesis
+    if hypothesis.intercepts:
+        idata = hypothesis.intercepts.sampled(idata)
+    with steadily():
+        chains = coordinates_of(idata, hypothesis.model, whole)
         one_labelling = (folded(whole) or whole).reduce  # chains may each keep to a different one
         points = one_labelling(chains.reshape(len(chains), -1))
         ess, problems = reliability.of_chains(points.reshape(chains.shape))
     start = Sample(points, np.full(points.shape[1], 1 / points.shape[1]), float(np.median(ess)))
-    found, draws = _packaged(problem, solve(problem, target_mcse, rng, report, start), rng)
+    found, draws = _packaged(
+        prepared, solve(prepared.problem, target_mcse, rng, report, start), rng
+    )
     if found.reliable and not problems:
         require_same_posterior(points, ess, one_labelling(draws), whole)
     return replace(found, problems=(*problems, *found.problems))

@@ -12,6 +12,7 @@ import pymc as pm
 
 from bfcompare.errors import ModelError
 from bfcompare.target import bambi
+from bfcompare.target.distributions import Densities
 from bfcompare.target.joint import Condition, Joint, read_model
 from bfcompare.target.printing import describe
 
@@ -103,13 +104,17 @@ class Hypothesis:
             raise ModelError(f"exact_log_z must be a finite number or -inf, not {exact}.")
         return None if exact is None else float(exact) + (self.log_jacobian or 0.0)
 
-    def read(self, *, as_written: bool = False) -> Joint:
-        return read_model(self.model, self.potentials, self.conditions, self.pinned, as_written=as_written)
+    def read(self, *, as_written: bool = False) -> tuple[Joint, Densities]:
+        return read_model(
+            self.model, self.potentials, self.conditions, self.pinned, as_written=as_written
+        )
 
     def __repr__(self) -> str:
         model = self.model
         variables = [*model.free_RVs, *model.observed_RVs, *model.potentials]
-        lines = [f"{v.name} ~ {describe(v, model)}" for v in variables if v.name not in self.remarks]
+        lines = [
+            f"{v.name} ~ {describe(v, model)}" for v in variables if v.name not in self.remarks
+        ]
         return "\n".join([*lines, *(f"({remark})" for remark in self.remarks.values())])
 
 
@@ -142,7 +147,10 @@ def restrict(hypothesis: Hypothesis | pm.Model, condition: Condition) -> Hypothe
     restricted = copy.copy(as_hypothesis(hypothesis))
     restricted.conditions += (condition,)
     restricted.exact_log_z = None
-    restricted.remarks = {**restricted.remarks, "restriction": "restricted by a condition, and renormalised"}
+    restricted.remarks = {
+        **restricted.remarks,
+        "restriction": "restricted by a condition, and renormalised",
+    }
     return restricted
 
 

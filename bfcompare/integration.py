@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from bfcompare import reliability
 from bfcompare.errors import ModelError
@@ -13,10 +14,12 @@ from bfcompare.hypothesis import Hypothesis, naming
 from bfcompare.present.numbers import with_error
 from bfcompare.smc.engine import Run, explore, integrate
 from bfcompare.smc.moves import Particles
+from bfcompare.smc.refinement import Goal
 from bfcompare.smc.sample import Sample
 from bfcompare.smc.tempering import NothingPossible
-from bfcompare.smc.work import Report
-from bfcompare.target.datatree import CHAINS, DRAWS
+from bfcompare.smc.work import Report, steadily
+from bfcompare.target.datatree import CHAINS, DRAWS, datatree
+from bfcompare.target.distributions import Densities
 from bfcompare.target.integrand import Array, Integrand, posterior_integrand, prior_integrand
 from bfcompare.target.joint import Joint
 from bfcompare.target.reductions.collapsing import collapsed
@@ -33,33 +36,52 @@ DEFAULT_TARGET, LARGEST_RELIABLE_MCSE = 0.009, 0.05
 class Problem:
     """A snapshot of a hypothesis that has passed every check that comes before sampling."""
 
-    hypothesis: Hypothesis
     whole: Integrand
     #: The part of the prior whose mass has to be measured, if any.
     prior: Integrand | None
+    log_jacobian: float
 
     @property
     def joint(self) -> Joint:
         return self.whole.joint
 
-    def target(self, target_mcse: float | None) -> float:
-        """The error to aim for in each integral."""
-        if target_mcse is not None and not target_mcse > 0:
-            raise ModelError(f"target_mcse must be a positive number, such as 0.01, not {target_mcse}.")
-        return (target_mcse or DEFAULT_TARGET) / (math.sqrt(2) if self.prior else 1)
+    def goal(self, target_mcse: float | None) -> Goal:
+        """What to aim for in each integral."""
+        require_target(target_mcse)
+        each = (target_mcse or DEFAULT_TARGET) / (math.sqrt(2) if self.prior else 1)
+        return Goal(each, generous=target_mcse is None)
 
 
-def prepare(hypothesis: Hypothesis, *, as_written: bool = False) -> Problem:
-    joint = hypothesis.read(as_written=as_written)
-    with np.errstate(all="ignore"):
+@dataclass(frozen=True)
+class Prepared:
+    """A problem, with what is needed to turn its draws back into the model's variables."""
+
+    problem: Problem
+    hypothesis: Hypothesis
+    densities: Densities
+
+    def datatree(self, points: Array, rng: np.random.Generator, **groups: Any) -> xr.DataTree:
+        idata = datatree(self.problem.joint, self.densities, points, rng, **groups)
+        return self.hypothesis.intercepts.reported(idata) if self.hypothesis.intercepts else idata
+
+
+def require_target(target_mcse: float | None) -> None:
+    if target_mcse is not None and not target_mcse > 0:
+        raise ModelError(f"target_mcse must be a positive number, such as 0.01, not {target_mcse}.")
+
+
+def prepare(hypothesis: Hypothesis, *, as_written: bool = False) -> Prepared:
+    with steadily():
+        joint, densities = hypothesis.read(as_written=as_written)
         whole = posterior_integrand(joint)
         if (cut := screened(whole)) is not joint:
             joint, whole = cut, posterior_integrand(cut)
         in_doubt = joint.constraints or not all(p.normalised for p in joint.parameters)
-        return Problem(hypothesis, whole, prior_integrand(joint) if in_doubt else None)
+        prior = prior_integrand(joint) if in_doubt else None
+    return Prepared(Problem(whole, prior, hypothesis.log_jacobian or 0.0), hypothesis, densities)
 
 
-def prepare_each(hypotheses: Mapping[str, Hypothesis]) -> dict[str, Problem]:
+def prepare_each(hypotheses: Mapping[str, Hypothesis]) -> dict[str, Prepared]:
     """Check them all before sampling any."""
     problems = {}
     for name, hypothesis in hypotheses.items():
@@ -70,7 +92,9 @@ def prepare_each(hypotheses: Mapping[str, Hypothesis]) -> dict[str, Problem]:
 
 def easiest(whole: Integrand, rough_draws: Callable[[], Array]) -> Any:
     """The integrand that is easiest to sample, of those with the same integral."""
-    with np.errstate(all="ignore"):
+    if len(whole.discrete) < 2:
+        return whole
+    with steadily():
         reduced = folded(whole) or collapsed(whole) or whitened(whole)
         return reduced or recentred(whole, rough_draws) or whole
 
@@ -89,11 +113,15 @@ class Integral:
 
 
 def integral(
-    integrand: Any, target: float, rng: np.random.Generator, report: Report, start: Sample | None = None
+    integrand: Any,
+    goal: Goal,
+    rng: np.random.Generator,
+    report: Report,
+    start: Sample | None = None,
 ) -> Integral:
     if not len(integrand.discrete):
         return Integral(float(np.add(*integrand(np.empty((0, 1))))[0]), integrand=integrand)
-    run = integrate(integrand, target, rng, report, start)
+    run = integrate(integrand, goal, rng, report, start)
     draws = run.draws(CHAINS, DRAWS, rng)
     figures = reliability.figures(run, draws)
     problems = reliability.problems(run, figures)
@@ -118,15 +146,19 @@ def solve(
     posterior: Sample | None = None,
 ) -> Solution:
     """Integrate prior times likelihood, and divide by the prior's mass if that is in doubt."""
-    target = problem.target(target_mcse)
-    mass = prior_mass(problem, target, rng, report)
+    goal = problem.goal(target_mcse)
+    mass = prior_mass(problem, goal, rng, report)
     try:
         whole = problem.whole
-        sampled = easiest(whole, lambda: posterior.points if posterior else explore(whole, rng, report))
+        sampled = easiest(
+            whole, lambda: posterior.points if posterior else explore(whole, rng, report)
+        )
         # An integrand that cannot take the draws has an approximation of its own to start from.
         usable = posterior and hasattr(sampled, "reduce")
-        start = posterior.moved_to(sampled.reduce(posterior.points)) if posterior and usable else None
-        top = integral(sampled, target, rng, report, start)
+        start = (
+            posterior.moved_to(sampled.reduce(posterior.points)) if posterior and usable else None
+        )
+        top = integral(sampled, goal, rng, report, start)
     except NothingPossible as error:
         names = ", ".join(f'"{name}"' for name in problem.joint.likelihood)
         raise ModelError(
@@ -147,16 +179,16 @@ def solve(
             problems.append(f"{shortfall} Accept a larger target_mcse, or simplify the model.")
         else:
             notes.append(shortfall)
-    log_z = top.log - mass.log + (problem.hypothesis.log_jacobian or 0.0)
+    log_z = top.log - mass.log + problem.log_jacobian
     return Solution(top, mass, log_z, mcse, tuple(problems), tuple(notes))
 
 
-def prior_mass(problem: Problem, target: float, rng: np.random.Generator, report: Report) -> Integral:
+def prior_mass(problem: Problem, goal: Goal, rng: np.random.Generator, report: Report) -> Integral:
     if problem.prior is None:
         return Integral(0.0)
     causes = _causes(problem.joint)
     try:
-        mass = integral(problem.prior, target, rng, report)
+        mass = integral(problem.prior, goal, rng, report)
     except NothingPossible:
         mass = Integral(-math.inf)
     if mass.log == -math.inf:
@@ -174,5 +206,7 @@ def prior_mass(problem: Problem, target: float, rng: np.random.Generator, report
 
 
 def _causes(joint: Joint) -> str:
-    doubtful = [f'the density or transform of "{p.name}"' for p in joint.parameters if not p.normalised]
+    doubtful = [
+        f'the density or transform of "{p.name}"' for p in joint.parameters if not p.normalised
+    ]
     return " and ".join([*doubtful, *joint.constraints])

@@ -11,10 +11,19 @@ from bfcompare.simulation import prior_draws
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_KINDS = "probabilities", "bayes_factors", "prior_sensitivity", "prior_posterior", "exact", "tempering"
+_KINDS = (
+    "probabilities",
+    "bayes_factors",
+    "prior_sensitivity",
+    "prior_posterior",
+    "exact",
+    "tempering",
+)
 
 
-def plot(result: Any, kind: str, hypothesis: str | None, variable: str | None, ax: "Axes | None") -> "Axes":
+def plot(
+    result: Any, kind: str, hypothesis: str | None, variable: str | None, ax: "Axes | None"
+) -> "Axes":
     """`result` is a `Comparison`."""
     from bfcompare.present import plots  # slow to import
 
@@ -27,19 +36,27 @@ def plot(result: Any, kind: str, hypothesis: str | None, variable: str | None, a
     if kind == "probabilities":
         ax = plots.probabilities(table, "probability", ax)
     elif kind == "bayes_factors":
-        factors = {name: result.bayes_factor(name, over=chosen) for name in ranked if name != chosen}
+        factors = {
+            name: result.bayes_factor(name, over=chosen) for name in ranked if name != chosen
+        }
         ax = plots.bayes_factors({n: (f.log, f.mcse) for n, f in factors.items()}, chosen, ax)
     elif kind == "prior_sensitivity":
-        ax = plots.posterior_by_prior(chosen, result._log_against_rest(chosen), result.priors[chosen], ax)
+        ax = plots.posterior_by_prior(
+            chosen, result._log_against_rest(chosen), result.priors[chosen], ax
+        )
     elif kind == "prior_posterior":
-        ax = plots.densities(*_densities(result, [hypothesis] if hypothesis else ranked, variable), ax)
+        ax = plots.densities(
+            *_densities(result, [hypothesis] if hypothesis else ranked, variable), ax
+        )
     elif kind == "exact":
         if not result.checks:
             raise ModelError("No hypothesis was both sampled and known exactly. See bf.validate.")
         ax = plots.against_exact(table.loc[list(result.checks)], ax)
     else:
         trees = draws_of(result.evidences).items()
-        ax = plots.tempering({n: t["tempering"]["temperature"].values for n, t in trees if "tempering" in t}, ax)
+        ax = plots.tempering(
+            {n: t["tempering"]["temperature"].values for n, t in trees if "tempering" in t}, ax
+        )
     return plots.flagged(ax, [name for name in result if not result[name].reliable])
 
 
@@ -54,7 +71,14 @@ def _densities(result: Any, names: list[str], variable: str | None) -> tuple[Any
     matches = [pair for pair in scalars if variable in (None, pair[1])]
     if not matches:
         known = sorted({found for _, found in scalars})
-        raise ModelError(f"variable must be a single number that varies, one of {known}, not {variable!r}.")
+        raise ModelError(
+            f"variable must be a single number that varies, one of {known}, not {variable!r}."
+        )
     name, variable = matches[0]
     prior = prior_draws(result.statements.live()[name], np.random.default_rng(result.seed))
-    return prior["posterior"][variable].values.ravel(), trees[name]["posterior"][variable].values.ravel(), variable, name
+    return (
+        prior["posterior"][variable].values.ravel(),
+        trees[name]["posterior"][variable].values.ravel(),
+        variable,
+        name,
+    )

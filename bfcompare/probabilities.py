@@ -31,13 +31,19 @@ def shares_within(log_joint: Array, members: Array) -> tuple[float, Array]:
     return float(top + np.log(weights.sum())), weights / weights.sum()
 
 
-def inclusion(log_z: Array, mcse: Array, log_prior: Array, members: Mapping[str, Array]) -> pd.DataFrame:
+def inclusion(
+    log_z: Array, mcse: Array, log_prior: Array, members: Mapping[str, Array]
+) -> pd.DataFrame:
     """For each term, the hypotheses that have it against those that do not."""
     rows, log_joint = {}, log_prior + log_z
     for term, inside in members.items():
         prior_log_odds = shares_within(log_prior, inside)[0] - shares_within(log_prior, ~inside)[0]
-        (top, top_shares), (bottom, shares) = (shares_within(log_joint, m) for m in (inside, ~inside))
-        error = np.hypot(np.linalg.norm(top_shares * mcse[inside]), np.linalg.norm(shares * mcse[~inside]))
+        (top, top_shares), (bottom, shares) = (
+            shares_within(log_joint, m) for m in (inside, ~inside)
+        )
+        error = np.hypot(
+            np.linalg.norm(top_shares * mcse[inside]), np.linalg.norm(shares * mcse[~inside])
+        )
         log_odds = top - bottom
         log_factor = log_odds - prior_log_odds if np.isfinite(prior_log_odds) else np.nan
         rows[term] = {

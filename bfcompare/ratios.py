@@ -53,7 +53,12 @@ class Ratio(Displayed, float):
     problems: tuple[str, ...]
 
     def __new__(
-        cls, kind: str, log: float, mcse: float, names: tuple[str, str], problems: tuple[str, ...] = ()
+        cls,
+        kind: str,
+        log: float,
+        mcse: float,
+        names: tuple[str, str],
+        problems: tuple[str, ...] = (),
     ) -> Self:
         self = super().__new__(cls, math.inf if log > 709.78 else math.exp(log))
         vars(self).update(kind=kind, log=float(log), mcse=float(mcse), problems=problems)

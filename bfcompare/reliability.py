@@ -78,7 +78,11 @@ def of_chains(chains: Array) -> tuple[Array, tuple[str, ...]]:
 
     varying, ess = np.ptp(chains, axis=(1, 2)) > 0, np.full(len(chains), float(chains[0].size))
     ess[varying] = np.minimum(array_stats.ess(chains[varying], method="mean"), chains[0].size)
-    halves = chains[varying] if chains.shape[1] > 1 else chains[varying, 0, : chains.shape[2] // 2 * 2].reshape(varying.sum(), 2, -1)
+    halves = (
+        chains[varying]
+        if chains.shape[1] > 1
+        else chains[varying, 0, : chains.shape[2] // 2 * 2].reshape(varying.sum(), 2, -1)
+    )
     r_hat = np.max(array_stats.rhat(halves, method="split"), initial=1)
     problem = (
         f"The given chains have not converged (R-hat up to {r_hat:.2f}, effective size down to "

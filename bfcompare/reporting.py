@@ -16,7 +16,9 @@ _MOST_ENTRIES = 12
 
 @cache
 def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("bfcompare", "pymc", "pytensor", "arviz", "numpy", "scipy")}
+    return {
+        name: version(name) for name in ("bfcompare", "pymc", "pytensor", "arviz", "numpy", "scipy")
+    }
 
 
 def report(result: Any, decision: Any, sensitivity: Any) -> str:
@@ -49,7 +51,9 @@ def _hypotheses(result: Any) -> Page:
     columns = {
         "hypothesis": list(result),
         "likelihood": ["; ".join(listed(name, "likelihood")) for name in result],
-        "priors": ["; ".join([*listed(n, "prior"), *texts[n]["notes"].values()]) or "none" for n in result],
+        "priors": [
+            "; ".join([*listed(n, "prior"), *texts[n]["notes"].values()]) or "none" for n in result
+        ],
     }
     notes = [f'"{name}": {note}' for name in result for note in result[name].notes]
     return Page("Hypotheses", columns, [*result.differing_priors, *result.notes, *notes])
@@ -62,7 +66,8 @@ def _evidence(result: Any, best: str, others: list[str]) -> Page:
         lines.append(
             f'The Bayes factor for "{best}" over "{other}" is {from_log(factor.log, factor.mcse)} '
             f"(log {with_error(factor.log, factor.mcse)}). {factor.in_words}"
-            + " That is too close to 1 to tell them apart, and rules out neither." * (factor.log < math.log(3))
+            + " That is too close to 1 to tell them apart, and rules out neither."
+            * (factor.log < math.log(3))
         )
     return Page("Evidence", lines=lines, alerts=result._problems(*result))
 
@@ -88,8 +93,17 @@ def _estimates(result: Any) -> Page:
             for index in np.ndindex(entries) if math.prod(entries) <= _MOST_ENTRIES else ():
                 values = draws.to_numpy()[(..., *index)].astype(float)
                 if np.ptp(values) > 0:
-                    labels = [str(draws[dim].values[i]) for dim, i in zip(draws.dims[2:], index, strict=True)]
-                    rows.append((name, variable + (f"[{', '.join(labels)}]" if labels else ""), *_summary(values)))
+                    labels = [
+                        str(draws[dim].values[i])
+                        for dim, i in zip(draws.dims[2:], index, strict=True)
+                    ]
+                    rows.append(
+                        (
+                            name,
+                            variable + (f"[{', '.join(labels)}]" if labels else ""),
+                            *_summary(values),
+                        )
+                    )
     titles = "hypothesis", "variable", "posterior mean", "sd", "95% interval"
     columns = {title: [row[i] for row in rows] for i, title in enumerate(titles)}
     return Page("Estimates, given each hypothesis", columns, ["Intervals are equal-tailed."])
@@ -105,7 +119,9 @@ def _summary(values: np.ndarray[Any, Any]) -> tuple[str, str, str]:
 
 
 def _checks(result: Any) -> Page:
-    names = [name for name in result if "pareto_k" in result[name].diagnostics or name in result.checks]
+    names = [
+        name for name in result if "pareto_k" in result[name].diagnostics or name in result.checks
+    ]
 
     def figures(key: str, form: str) -> list[str]:
         found = (result[name].diagnostics.get(key) for name in names)
@@ -113,7 +129,9 @@ def _checks(result: Any) -> Page:
 
     columns = {
         "hypothesis": names,
-        "exact log marginal likelihood": [str(result.checks.get(name, "not known")) for name in names],
+        "exact log marginal likelihood": [
+            str(result.checks.get(name, "not known")) for name in names
+        ],
         "effective draws": figures("importance_ess", ",.0f"),
         "Pareto k": figures("pareto_k", ".2f"),
         "R-hat": figures("r_hat", ".2f"),

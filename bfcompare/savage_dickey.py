@@ -59,5 +59,7 @@ def savage_dickey(
     fixed.pinned = {variable: np.asarray(value, dtype=free.model[variable].dtype)}
     fixed.exact_log_z = None
     pair = {f"{variable} free": free, f"{variable} = {value}": fixed}
-    result = compare(pair, target_mcse=target_mcse, random_seed=random_seed, progressbar=progressbar)
+    result = compare(
+        pair, target_mcse=target_mcse, random_seed=random_seed, progressbar=progressbar
+    )
     return result.bayes_factor(*pair)

@@ -1,29 +1,32 @@
 """Draw parameters and data from a hypothesis's prior."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import NDArray
-from pytensor.graph.replace import graph_replace
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.random.type import RandomType
 
 from bfcompare.errors import ModelError
 from bfcompare.hypothesis import Hypothesis
-from bfcompare.integration import DEFAULT_TARGET, Problem, prepare, prior_mass
-from bfcompare.target.datatree import CHAINS, DRAWS, datatree, legal
+from bfcompare.integration import prepare, prior_mass
+from bfcompare.target.datatree import CHAINS, DRAWS, legal
 from bfcompare.target.integrand import prior_integrand
 
 
 def prior_draws(hypothesis: Hypothesis, rng: np.random.Generator) -> xr.DataTree:
     """Draws from the prior as renormalised, in the ``posterior`` group."""
-    problem = prepare(hypothesis)
-    sampled = Problem(hypothesis, problem.whole, problem.prior or prior_integrand(problem.joint))
-    mass = prior_mass(sampled, DEFAULT_TARGET, rng, lambda *_: None)
+    prepared = prepare(hypothesis)
+    problem = replace(prepared.problem, prior=prior_integrand(prepared.problem.joint))
+    mass = prior_mass(problem, problem.goal(None), rng, lambda *_: None)
     points = mass.draws.points if mass.draws else np.empty((0, CHAINS * DRAWS))
     with np.errstate(all="ignore"):
-        idata = datatree(problem.joint, mass.integrand.complete(points, rng), {}, {}, rng)
-    return hypothesis.intercepts.reported(idata) if hypothesis.intercepts else idata
+        return prepared.datatree(mass.integrand.complete(points, rng), rng)
 
 
 def prior_data(hypothesis: Hypothesis, count: int, rng: np.random.Generator) -> list[NDArray[Any]]:
@@ -31,17 +34,29 @@ def prior_data(hypothesis: Hypothesis, count: int, rng: np.random.Generator) -> 
 
     PyMC draws the data, and the parameters too unless the prior has been cut or renormalised.
     """
-    model, problem = hypothesis.model, prepare(hypothesis)
+    model, problem = hypothesis.model, prepare(hypothesis).problem
     if set(problem.joint.likelihood) != {rv.name for rv in model.observed_RVs}:
-        raise ModelError("Data cannot be drawn from a Potential. Give truth a function that simulates them.")
+        raise ModelError(
+            "Data cannot be drawn from a Potential. Give truth a function that simulates them."
+        )
     given = model.free_RVs if problem.prior else []
-    stand_ins = [rv.type() for rv in given]
-    outputs = graph_replace(model.observed_RVs, dict(zip(given, stand_ins, strict=True)), strict=False)
-    draw = pm.compile(stand_ins, outputs, random_seed=rng, mode="FAST_COMPILE", on_unused_input="ignore", allow_input_downcast=True)
+    stand_ins = {rv: rv.type() for rv in given}
+    # Fresh generators, so that the model's own are left as they were.
+    generators = [x for x in graph_inputs(model.observed_RVs) if isinstance(x.type, RandomType)]
+    fresh = {old: pt.random.shared_rng(seed=None) for old in generators}
+    outputs = clone_replace(clone_replace(model.observed_RVs, stand_ins), fresh)
+    options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore", "allow_input_downcast": True}
+    draw = pm.compile(
+        [*stand_ins.values()], outputs, random_seed=int(rng.integers(2**31)), **options
+    )
     studies = []
     for start in range(0, count, CHAINS * DRAWS):
         prior = prior_draws(hypothesis, rng)["posterior"] if given else None
-        values = [prior[legal(rv.name)].values.reshape(CHAINS * DRAWS, *prior[legal(rv.name)].shape[2:]) for rv in given if prior]
+        values = [
+            prior[legal(rv.name)].values.reshape(CHAINS * DRAWS, *prior[legal(rv.name)].shape[2:])
+            for rv in given
+            if prior
+        ]
         order = rng.permutation(CHAINS * DRAWS)[: count - start]
         studies += [draw(*(value[index] for value in values)) for index in order]
     return [np.array(variable) for variable in zip(*studies, strict=True)]

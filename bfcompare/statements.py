@@ -24,12 +24,17 @@ class Statements:
 
     def live(self) -> dict[str, Hypothesis]:
         if not self._hypotheses:
-            raise ModelError("This needs the models, which a file does not keep. Run bf.compare again.")
+            raise ModelError(
+                "This needs the models, which a file does not keep. Run bf.compare again."
+            )
         return self._hypotheses
 
     @cached_property
     def texts(self) -> dict[str, Statement]:
-        return {n: self._texts.get(n) or _stated(self._hypotheses[n]) for n in self._hypotheses or self._texts}
+        return {
+            n: self._texts.get(n) or _stated(self._hypotheses[n])
+            for n in self._hypotheses or self._texts
+        }
 
     @cached_property
     def differences(self) -> tuple[str, ...]:

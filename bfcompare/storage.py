@@ -27,7 +27,10 @@ def write(
     **plain: Any,
 ) -> None:
     record = {
-        "evidences": {name: vars(found) | {"idata": found.idata is not None} for name, found in evidences.items()},
+        "evidences": {
+            name: vars(found) | {"idata": found.idata is not None}
+            for name, found in evidences.items()
+        },
         "statements": statements.texts,
         "checks": {name: vars(check) for name, check in checks.items()},
         **plain,
@@ -39,8 +42,15 @@ def write(
         for group, node in found.idata.children.items() if found.idata is not None else ():
             groups[f"hypothesis_{index}/{group}"] = _storable(node.to_dataset())
     text = json.dumps(record)
-    attrs = {"bfcompare_format": FORMAT_VERSION, "comparison": text, "checksum": _checksum(text, groups)}
-    tree, path = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}), Path(path).expanduser().resolve()
+    attrs = {
+        "bfcompare_format": FORMAT_VERSION,
+        "comparison": text,
+        "checksum": _checksum(text, groups),
+    }
+    tree, path = (
+        xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}),
+        Path(path).expanduser().resolve(),
+    )
     # Write beside the file and then swap, so that a failure leaves the old one whole.
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         tree.to_netcdf(Path(folder) / "new.nc", engine="h5netcdf")
@@ -49,7 +59,9 @@ def write(
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The fields of the `Comparison` in a file."""
-    damaged = ModelError(f"{path} is damaged, or was not written by Comparison.save. Save it again.")
+    damaged = ModelError(
+        f"{path} is damaged, or was not written by Comparison.save. Save it again."
+    )
     try:
         tree = xr.load_datatree(Path(path).expanduser(), engine="h5netcdf")
         version = int(tree.attrs["bfcompare_format"])
@@ -68,9 +80,13 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     record = json.loads(tree.attrs["comparison"])
     evidences = {}
     for index, (name, fields) in enumerate(record["evidences"].items()):
-        children = {group: node.to_dataset() for group, node in tree[f"hypothesis_{index}"].children.items()}
+        children = {
+            group: node.to_dataset() for group, node in tree[f"hypothesis_{index}"].children.items()
+        }
         fields["idata"] = xr.DataTree.from_dict(children) if fields["idata"] else None
-        evidences[name] = Evidence(**fields | {key: tuple(fields[key]) for key in ("problems", "notes")})
+        evidences[name] = Evidence(
+            **fields | {key: tuple(fields[key]) for key in ("problems", "notes")}
+        )
     return record | {
         "evidences": evidences,
         "statements": Statements({}, record["statements"]),
@@ -82,9 +98,13 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _storable(dataset: xr.Dataset) -> xr.Dataset:
     """netCDF holds numbers, dates and text, so any other labels are kept as their text."""
     for name, index in dataset.indexes.items():
-        if name in dataset.dims and (index.dtype.kind not in "biufmM" or getattr(index, "tz", None)):
+        if name in dataset.dims and (
+            index.dtype.kind not in "biufmM" or getattr(index, "tz", None)
+        ):
             levels = index.names if isinstance(index, pd.MultiIndex) else []
-            dataset = dataset.drop_vars([name, *levels]).assign_coords({name: list(map(str, index))})
+            dataset = dataset.drop_vars([name, *levels]).assign_coords(
+                {name: list(map(str, index))}
+            )
     return dataset
 
 

@@ -108,7 +108,7 @@ def validate(
     warn_if_unreliable({name: found.problems for name, found in results.items()})
     rows = {}
     for name, found in results.items():
-        source, check = _checked(named[name], problems[name], found)
+        source, check = _checked(named[name], problems[name].problem, found)
         rows[name] = {"log_z": found.log_z, "mcse": found.mcse, "source": source, **vars(check)}
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("hypothesis")
     alerts = tuple(f'"{name}": {p}' for name, found in results.items() for p in found.problems[:1])
@@ -125,7 +125,7 @@ def _checked(hypothesis: Hypothesis, problem: Problem, found: Evidence) -> tuple
         mass = _by_quadrature(problem.prior) if problem.prior else (0.0, 0.0)
     if top is None or mass is None:
         return "", Agreement(math.nan, math.nan, "no exact value")
-    exact = top[0] - mass[0] + (hypothesis.log_jacobian or 0.0)
+    exact = top[0] - mass[0] + problem.log_jacobian
     return "quadrature", agreement(found, exact, top[1] + mass[1])
 
 

@@ -14,7 +14,9 @@ def hypotheses():
         pm.Multinomial("peas", COUNTS.sum(), np.array([9, 3, 3, 1]) / 16, observed=COUNTS)
 
     with pm.Model(coords={"kind": KINDS}) as anything:
-        pm.Multinomial("peas", COUNTS.sum(), pm.Dirichlet("p", np.ones(4), dims="kind"), observed=COUNTS)
+        pm.Multinomial(
+            "peas", COUNTS.sum(), pm.Dirichlet("p", np.ones(4), dims="kind"), observed=COUNTS
+        )
 
     return {"9:3:3:1": theory, "any ratio": anything}
 

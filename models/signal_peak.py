@@ -22,7 +22,9 @@ COUNTS = np.random.RandomState(1).poisson(60 * np.exp(-ENERGY / 5) + 15 * peak(6
 
 
 def background():
-    return pm.LogNormal("level", np.log(50), 1) * pm.math.exp(-ENERGY / pm.LogNormal("decay", 1.5, 0.5))
+    return pm.LogNormal("level", np.log(50), 1) * pm.math.exp(
+        -ENERGY / pm.LogNormal("decay", 1.5, 0.5)
+    )
 
 
 def hypotheses():

@@ -30,7 +30,9 @@ def t_test(name, inputs):
     scale = 2**0.5 if "ultrawide" in name else 1 if "wide" in name else None
     options = side(name) | {"prior": scale and pm.Cauchy.dist(0, scale)}
     if "extreme" in name:
-        return families.t_test_from_stats(inputs["t"], inputs["n1"], inputs["n2"] or None, **options)
+        return families.t_test_from_stats(
+            inputs["t"], inputs["n1"], inputs["n2"] or None, **options
+        )
     if "toothgrowth" in name:
         samples = [group["len"] for _, group in read("toothgrowth").groupby("supp")]
     else:
@@ -41,7 +43,10 @@ def t_test(name, inputs):
     if "interval" not in name:
         return point
     both = families.t_test(*samples, null_interval=(-0.2, 0.2), units="standardised", **options)
-    return {"null": point["null"], "alternative": both["null" if "inside" in name else "alternative"]}
+    return {
+        "null": point["null"],
+        "alternative": both["null" if "inside" in name else "alternative"],
+    }
 
 
 def hypotheses(name):
@@ -54,7 +59,9 @@ def hypotheses(name):
         return families.correlation(data["rating"], data[words[1]], prior=prior, **side(name))
     if kind == "proportion":
         prior = pm.math.sigmoid(pm.Logistic.dist(np.log(inputs["p0"] / (1 - inputs["p0"])), 0.5))
-        return families.proportion(inputs["y"], inputs["N"], prior=prior, null=inputs["p0"], **side(name))
+        return families.proportion(
+            inputs["y"], inputs["N"], prior=prior, null=inputs["p0"], **side(name)
+        )
     if kind == "contingency":
         plans = {"poisson": "nothing", "jointMulti": "total", "cols": "columns"}
         fixed = next((plans[word] for word in words if word in plans), "rows")
@@ -69,7 +76,9 @@ def hypotheses(name):
 @pytest.mark.parametrize("name", SINGLE)
 def test_exact(name):
     found = bf.compare(hypotheses(name), method="exact").bayes_factor("alternative", over="null")
-    assert found.log == pytest.approx(SINGLE[name]["value"], abs=max(SINGLE[name]["tolerance"], 1e-6))
+    assert found.log == pytest.approx(
+        SINGLE[name]["value"], abs=max(SINGLE[name]["tolerance"], 1e-6)
+    )
 
 
 @pytest.mark.parametrize("name", SINGLE)

@@ -200,11 +200,11 @@ MODELS = {
 def test_likelihood_equals_pymc(name):
     with pm.Model() as model:
         MODELS[name]()
-    joint = read_model(model, {})
+    joint, densities = read_model(model, {})
     integrand = posterior_integrand(joint)
     rng = np.random.default_rng(1)
     points = integrand.complete(integrand.draw(300, rng), rng)
-    outputs = [add_all(list(joint.likelihood.values())), *map(joint.densities.trace, model.free_RVs)]
+    outputs = [add_all(list(joint.likelihood.values())), *map(densities.trace, model.free_RVs)]
     ours, *values = Program(outputs, [p.coordinates for p in joint.parameters])(points.T)
 
     free = {rv: rv.type() for rv in model.free_RVs}

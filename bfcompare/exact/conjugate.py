@@ -14,7 +14,9 @@ def normal(x: Array, sigma: float, mean: float, sd: float = 0.0) -> float:
     n, average = len(x), x.mean()
     inflation = n * (sd / sigma) ** 2
     squares = np.square(x - average).sum() + n * (average - mean) ** 2 / (1 + inflation)
-    return float(-0.5 * (n * np.log(2 * np.pi * sigma**2) + np.log1p(inflation) + squares / sigma**2))
+    return float(
+        -0.5 * (n * np.log(2 * np.pi * sigma**2) + np.log1p(inflation) + squares / sigma**2)
+    )
 
 
 def poisson_gamma(counts: Array, exposure: Array | float, shape: float, rate: float) -> float:

@@ -79,9 +79,33 @@ def anova(
         offsets, slopes = steps + np.expm1(0.55 * steps), 1 + 0.55 * np.exp(0.55 * steps)
         indices = np.indices([count] * len(blocks)).reshape(len(blocks), -1).T
         parts = np.array_split(indices, 1 + len(indices) * bordered.size // 1_000_000)
-        values = [log_f(centre + widths * offsets[i]) + np.log(slopes)[i].sum(axis=1) for i in parts]
+        values = [
+            log_f(centre + widths * offsets[i]) + np.log(slopes)[i].sum(axis=1) for i in parts
+        ]
         value = logsumexp(np.concatenate(values)) + np.log(widths * (steps[1] - steps[0])).sum()
         if abs(value - previous) < 5e-3:  # halving the step squares the error
             return float(value)
         previous = value
     return None
+
+
+def unexplained_by_subset(
+    root: Array, effects: Array, df: int, owners: Array, masks: Array
+) -> Array:
+    """One minus R squared for many subsets of terms, given as sorted bit masks.
+
+    Term i owns the columns of `root` where ``owners == i``. Subsets that agree on the first terms
+    share the cross-products of the remaining columns with those terms regressed out, so as the
+    subsets multiply their matrices shrink.
+    """
+    bordered = np.column_stack([root, effects])
+    products, prefixes = (bordered.T @ bordered)[None], np.zeros(1, dtype=np.int64)
+    for term, width in enumerate(np.bincount(owners)):
+        longer = np.unique(masks & (2 << term) - 1)
+        without, having = np.split(longer, [longer.searchsorted(1 << term)])
+        added = products[prefixes.searchsorted(having - (1 << term))]
+        for _ in range(width):
+            added = added[:, 1:, 1:] - added[:, 1:, :1] * (added[:, :1, 1:] / added[:, :1, :1])
+        products = np.concatenate([products[prefixes.searchsorted(without), width:, width:], added])
+        prefixes = longer
+    return (df + products[:, 0, 0].clip(0)) / (df + effects @ effects)

@@ -53,7 +53,11 @@ def log_expectation(
     `peak` is roughly where `log_f` peaks and how wide that is. The prior must keep to `support`.
     """
     prior = prior.as_beta
-    if prior.name not in _LOG_DENSITIES or prior.scale <= 0 or (prior.name, prior.link) == ("beta", "sigmoid"):
+    if (
+        prior.name not in _LOG_DENSITIES
+        or prior.scale <= 0
+        or (prior.name, prior.link) == ("beta", "sigmoid")
+    ):
         return None
     # Integrate over a coordinate in which the prior is smooth and has no ends.
     bounded = prior.name == "beta" or prior.link == "sigmoid"
@@ -76,7 +80,9 @@ def log_expectation(
         bulk = np.log(a / b), np.sqrt(1 / a + 1 / b)
     else:
         bulk = prior.parameters[-2:]
-    low, high = np.clip([coordinate(peak[0] - peak[1]), coordinate(peak[0] + peak[1])], -1e300, 1e300)
+    low, high = np.clip(
+        [coordinate(peak[0] - peak[1]), coordinate(peak[0] + peak[1])], -1e300, 1e300
+    )
     if bounded:
         low, high = max(low, min(high - 2, 30), -30), min(high, max(low + 2, -30), 30)
     peaks = [bulk, ((low + high) / 2, max(high - low, 1e-12) / 2)]
@@ -87,7 +93,9 @@ def log_expectation(
     top = np.logaddexp.reduce([log_integral_1d(log_joint, peaks, *piece) for piece in pieces])
     if region is EVERYWHERE:
         return float(top)
-    return float(top - np.logaddexp.reduce([log_integral_1d(log_prior, [bulk], *p) for p in pieces]))
+    return float(
+        top - np.logaddexp.reduce([log_integral_1d(log_prior, [bulk], *p) for p in pieces])
+    )
 
 
 def log_student(x: Array, df: float, centre: float = 0.0, scale: float = 1.0) -> Array:
@@ -107,7 +115,11 @@ def _log_beta_of_logit(x: Array, a: float, b: float) -> Array:
 _LOG_DENSITIES: dict[str, Callable[..., Array]] = {
     "beta": _log_beta_of_logit,
     "cauchy": lambda x, centre, scale: log_student(x, 1, centre, scale),
-    "logistic": lambda x, centre, scale: _log_beta_of_logit((x - centre) / scale, 1, 1) - np.log(scale),
-    "normal": lambda x, centre, sd: -0.5 * (np.square((x - centre) / sd) + np.log(2 * np.pi * sd**2)),
+    "logistic": lambda x, centre, scale: (
+        _log_beta_of_logit((x - centre) / scale, 1, 1) - np.log(scale)
+    ),
+    "normal": lambda x, centre, sd: (
+        -0.5 * (np.square((x - centre) / sd) + np.log(2 * np.pi * sd**2))
+    ),
     "t": log_student,
 }

@@ -52,7 +52,9 @@ def log_integral(
             top, settled, settled_error = top + np.log(settled), 1.0, settled_error / settled
         else:
             top = -np.inf
-        lows = (lows[:, rough, None] + widths[:, rough, None] * corners[:, None]).reshape(dimension, -1)
+        lows = (lows[:, rough, None] + widths[:, rough, None] * corners[:, None]).reshape(
+            dimension, -1
+        )
         widths = np.repeat(widths[:, rough] / 2, 2**dimension, axis=1)
 
 
@@ -95,6 +97,8 @@ def _rules(order: int, dimension: int) -> tuple[Array, Array, Array]:
     angles = np.linspace(np.pi, 0, order + 1)
     coarse = np.zeros(order + 1)
     coarse[::2] = weights(angles[::2])
-    grids = (np.array(list(product(x, repeat=dimension))) for x in (angles, weights(angles), coarse))
+    grids = (
+        np.array(list(product(x, repeat=dimension))) for x in (angles, weights(angles), coarse)
+    )
     nodes, fine, coarse = grids
     return (1 + np.cos(nodes.T)) / 2, fine.prod(axis=1), coarse.prod(axis=1)

@@ -37,7 +37,9 @@ def correlation(r: float, n: int, rho: Array) -> Array:
         series = hyp2f1(0.5, 0.5, n - 0.5, z)
     else:  # SciPy overflows near z = 1, and the series needs few terms
         k = np.arange(24)
-        series = np.polynomial.polynomial.polyval(z, np.cumprod([1, *((k + 0.5) ** 2 / (k + n - 0.5) / (k + 1))]))
+        series = np.polynomial.polynomial.polyval(
+            z, np.cumprod([1, *((k + 0.5) ** 2 / (k + n - 0.5) / (k + 1))])
+        )
     powers = (n - 1) / 2 * np.log1p(-np.square(rho)) - (n - 1.5) * np.log1p(-rho * r)
     return powers + np.log(series[:-1] / series[-1])
 

@@ -30,10 +30,17 @@ def unequal_variances(
     spreads = true_ratios / sizes[0] + 1 / sizes[1]
     errors = np.sqrt(variance * spreads)
     terms = log_expit(log_ratios) + log_expit(-log_ratios) + np.log(width * np.cosh(steps) / 8)
-    terms += log_variance_ratio(ratio, df, true_ratios) + log_student(gap / errors, sum(df)) - np.log(errors)
+    terms += (
+        log_variance_ratio(ratio, df, true_ratios)
+        + log_student(gap / errors, sum(df))
+        - np.log(errors)
+    )
     if region is not None:
         effective = (true_ratios + 1) / 2 / spreads
-        given = [equal_variances(gap / e, n, sum(df), prior, region) for e, n in zip(errors, effective, strict=True)]
+        given = [
+            equal_variances(gap / e, n, sum(df), prior, region)
+            for e, n in zip(errors, effective, strict=True)
+        ]
         if None in given:
             return None
         terms += np.array(given)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -63,12 +62,14 @@ def anova(
     parsed, table = formulas.parse(formula, data, also=random)
     terms = formulas.terms_of(parsed) | {name: frozenset([name]) for name in random}
     fixed = {name: factors for name, factors in terms.items() if factors.isdisjoint(random)}
-    subsets = list(islice(formulas.hierarchical_subsets(fixed), MAX_HYPOTHESES + 1))
-    if not fixed or len(subsets) > MAX_HYPOTHESES:
+    if not fixed:
         raise ModelError(
-            f"The formula must have a fixed term, and give at most {MAX_HYPOTHESES} hypotheses, as "
-            "four fully crossed factors do. For many terms, use bf.subsets."
+            "The formula has only random terms, which are in every model. Add a fixed one."
         )
+    subsets = [
+        formulas.terms_in(mask, fixed)
+        for mask in formulas.allowed_subsets(fixed, (), MAX_HYPOTHESES)
+    ]
     coded = {name: _coded(name, factors, table, random) for name, factors in terms.items()}
     if (count := sum(basis.shape[1] for _, _, basis in coded.values())) > MAX_EFFECTS:
         raise ModelError(f"The terms have {count:,} effects, and the limit is {MAX_EFFECTS:,}.")
@@ -79,18 +80,29 @@ def anova(
     blocks = dict(zip(terms, np.split(root, ends, axis=1), strict=False))
 
     fixed_g = inverse_gamma(0.5, 0.125) if prior is None else as_prior(prior)
-    random_g = inverse_gamma(0.5, 0.5) if random_prior is None else as_prior(random_prior, "random_prior")
+    random_g = (
+        inverse_gamma(0.5, 0.5) if random_prior is None else as_prior(random_prior, "random_prior")
+    )
     priors = {name: fixed_g if name in fixed else random_g for name in terms}
     null = studentised.null_log_density(effects, df)
 
     def build(chosen: list[str]) -> pm.Model:
-        with pm.Model(model=None, coords={f"{name}_level": coded[name][1] for name in chosen}) as model:
+        with pm.Model(
+            model=None, coords={f"{name}_level": coded[name][1] for name in chosen}
+        ) as model:
             scales = {name: pm.math.sqrt(priors[name].variable(f"g_{name}")) for name in chosen}
-            sizes = {n: pm.Normal(f"contrasts_{n}", 0, scales[n], shape=blocks[n].shape[1]) for n in chosen}
+            sizes = {
+                n: pm.Normal(f"contrasts_{n}", 0, scales[n], shape=blocks[n].shape[1])
+                for n in chosen
+            }
             mean = sum(blocks[name] @ sizes[name] for name in chosen) if chosen else None
             sigma = studentised.observe("effects", effects, df, mean)
             for name in chosen:
-                pm.Deterministic(f"effect_{name}", coded[name][2] @ sizes[name] * sigma * sd, dims=f"{name}_level")
+                pm.Deterministic(
+                    f"effect_{name}",
+                    coded[name][2] @ sizes[name] * sigma * sd,
+                    dims=f"{name}_level",
+                )
         return model
 
     def exact(chosen: list[str]) -> float | None:
@@ -126,7 +138,9 @@ def _coded(
             levels, codes = np.unique(values.to_numpy(), axis=0, return_inverse=True)
             levels = np.arange(len(levels))
         cells = cells * len(levels) + codes
-        labels.append([f"{level:g}" if isinstance(level, float) else str(level) for level in levels])
+        labels.append(
+            [f"{level:g}" if isinstance(level, float) else str(level) for level in levels]
+        )
         if len(levels) == len(table) or np.prod(list(map(len, labels))) > 10 * MAX_EFFECTS:
             raise ModelError(
                 f'"{factor}" has {len(levels):,} levels in {len(table):,} rows, too many for a factor '

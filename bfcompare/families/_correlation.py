@@ -14,7 +14,9 @@ from bfcompare.families.common.priors import Prior, as_prior
 from bfcompare.families.common.regions import Alternative, Interval, ParameterTest
 from bfcompare.hypothesis import Hypothesis, Source
 
-_DEFAULT = Prior(lambda: 2 * pm.Beta.dist(3, 3) - 1, Known("beta", (3.0, 3.0), shift=-1.0, scale=2.0))
+_DEFAULT = Prior(
+    lambda: 2 * pm.Beta.dist(3, 3) - 1, Known("beta", (3.0, 3.0), shift=-1.0, scale=2.0)
+)
 
 
 def correlation(
@@ -52,12 +54,16 @@ def correlation(
     """
     first, second = data.numbers("x", x), data.numbers("y", y)
     if len(first) != len(second):
-        raise ModelError(f"x and y must be pairs, but x has {len(first)} values and y has {len(second)}.")
+        raise ModelError(
+            f"x and y must be pairs, but x has {len(first)} values and y has {len(second)}."
+        )
     data.require_varying("x", first, 3)
     data.require_varying("y", second, 3)
     r, n = float(np.corrcoef(first, second)[0, 1]), len(first)
     if abs(r) > 1 - 1e-12:
-        raise ModelError("x and y are collinear, so the evidence is infinite. Is one made from the other?")
+        raise ModelError(
+            "x and y are collinear, so the evidence is infinite. Is one made from the other?"
+        )
     t, belief = r * np.sqrt((n - 2) / (1 - r**2)), _DEFAULT if prior is None else as_prior(prior)
     null = studentised.null_log_density(t, n - 2)
 
@@ -67,12 +73,18 @@ def correlation(
             return
         # Given x this is a test of a slope, whose precision depends on how widely x is spread.
         spread = pm.Gamma("spread_ratio", (n - 1) / 2, (n - 1) / 2)
-        studentised.observe("t", t, n - 2, rho * pm.math.sqrt((n - 1) * spread / ((1 - rho) * (1 + rho))))
+        studentised.observe(
+            "t", t, n - 2, rho * pm.math.sqrt((n - 1) * spread / ((1 - rho) * (1 + rho)))
+        )
 
     def over(region: Region) -> float | None:
         peak = r, (1 - r**2) / np.sqrt(n)
         return log_expectation(
-            lambda rho: null + statistics.correlation(r, n, rho), belief.known, peak, region, (-1, 1)
+            lambda rho: null + statistics.correlation(r, n, rho),
+            belief.known,
+            peak,
+            region,
+            (-1, 1),
         )
 
     source = Source("correlation", (f"{r:.10g}", n), relative=True)

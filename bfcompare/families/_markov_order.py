@@ -53,7 +53,9 @@ def markov_order(
     belief = as_simplex_prior(prior, len(symbols))
     wanted = data.counts("orders", list(orders)).tolist()
     if max(wanted) >= len(codes):
-        raise ModelError(f"An order must be less than the sequence's length, which is {len(codes)}.")
+        raise ModelError(
+            f"An order must be less than the sequence's length, which is {len(codes)}."
+        )
 
     def contexts(order: int) -> tuple[data.Array, data.Array]:
         """A number for each symbol's context, and where each context first occurs."""
@@ -65,7 +67,10 @@ def markov_order(
 
     def build(order: int) -> pm.Model:
         numbers, firsts = contexts(order)
-        before = (["^"] * (at < order) + [symbols[c] for c in codes[max(at - order, 0) : at]] for at in firsts)
+        before = (
+            ["^"] * (at < order) + [symbols[c] for c in codes[max(at - order, 0) : at]]
+            for at in firsts
+        )
         coords = {"context": [" ".join(context) or "any" for context in before], "symbol": symbols}
         with pm.Model(model=None, coords=coords) as model:
             p = belief.probabilities("p", len(firsts), dims=("context", "symbol"))
@@ -81,20 +86,28 @@ def markov_order(
 
     source = Source("markov_order", data.fingerprint(codes))
     return {
-        f"order {order}": Hypothesis(partial(build, order), exact_log_z=partial(exact, order), source=source)
+        f"order {order}": Hypothesis(
+            partial(build, order), exact_log_z=partial(exact, order), source=source
+        )
         for order in wanted
     }
 
 
-def _encoded(sequence: Iterable[Any], alphabet: Iterable[Any] | None) -> tuple[data.Array, list[str]]:
+def _encoded(
+    sequence: Iterable[Any], alphabet: Iterable[Any] | None
+) -> tuple[data.Array, list[str]]:
     items = pd.Index(list(sequence), tupleize_cols=False)
     if items.empty:
         raise ModelError("sequence is empty. There must be at least one symbol.")
     data.require_complete("sequence", int(items.isna().sum()))
-    symbols = items.factorize(sort=True)[1] if alphabet is None else pd.Index(list(alphabet)).unique()
+    symbols = (
+        items.factorize(sort=True)[1] if alphabet is None else pd.Index(list(alphabet)).unique()
+    )
     codes = symbols.get_indexer(items)
     if (codes < 0).any():
         raise ModelError(f"sequence has {items[codes < 0][0]!r}, which is not in the alphabet.")
     if len(symbols) < 2:
-        raise ModelError("sequence has only one symbol. Say which others were possible, with alphabet=.")
+        raise ModelError(
+            "sequence has only one symbol. Say which others were possible, with alphabet=."
+        )
     return codes, list(map(str, symbols))

@@ -39,7 +39,9 @@ def multinomial(counts: Any, *, null: Any, prior: Any = None) -> dict[str, Hypot
     counts, null = (pd.Series(x) if hasattr(x, "keys") else x for x in (counts, null))
     if labelled:
         if set(counts.index) != set(null.index):
-            raise ModelError(f"counts has labels {list(counts.index)}, but null has {list(null.index)}.")
+            raise ModelError(
+                f"counts has labels {list(counts.index)}, but null has {list(null.index)}."
+            )
         null = null[counts.index]
     observed, ratio = data.counts("counts", counts), data.numbers("null", null)
     if len(observed) < 2 or not observed.any():
@@ -59,6 +61,8 @@ def multinomial(counts: Any, *, null: Any, prior: Any = None) -> dict[str, Hypot
     exact = None if alpha is None else ways + conjugate.categorical_dirichlet(observed, alpha)
     source = Source("multinomial", data.fingerprint(observed))
     return {
-        "null": Hypothesis(lambda: build(False), exact_log_z=ways + xlogy(observed, fixed).sum(), source=source),
+        "null": Hypothesis(
+            lambda: build(False), exact_log_z=ways + xlogy(observed, fixed).sum(), source=source
+        ),
         "alternative": Hypothesis(lambda: build(True), exact_log_z=exact, source=source),
     }

@@ -49,7 +49,11 @@ def normal_mean(
     >>> round(bf.compare(hypotheses, random_seed=1).bayes_factor("alternative", over="null"), 2)
     0.85
     """
-    values, sd, point = data.numbers("x", x), data.positive("sigma", sigma), data.number("null", null)
+    values, sd, point = (
+        data.numbers("x", x),
+        data.positive("sigma", sigma),
+        data.number("null", null),
+    )
     belief = as_prior(prior)
 
     def observe(mu: Any) -> None:
@@ -63,9 +67,14 @@ def normal_mean(
         mean, error = values.mean(), sd / np.sqrt(len(values))
         best = conjugate.normal(values, sd, mean)
         return log_expectation(
-            lambda mu: best - 0.5 * np.square((mu - mean) / error), belief.known, (mean, error), region
+            lambda mu: best - 0.5 * np.square((mu - mean) / error),
+            belief.known,
+            (mean, error),
+            region,
         )
 
     source = Source("normal_mean", data.fingerprint(values))
-    test = ParameterTest("mu", point, belief, observe, lambda: conjugate.normal(values, sd, point), over, source)
+    test = ParameterTest(
+        "mu", point, belief, observe, lambda: conjugate.normal(values, sd, point), over, source
+    )
     return test.hypotheses(alternative, null_interval)

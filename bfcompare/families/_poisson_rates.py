@@ -41,7 +41,9 @@ def poisson_rates(
     8.5
     """
     if len(groups) < 2:
-        raise ModelError("Give two or more groups, each as its own argument: poisson_rates(a, b, ...).")
+        raise ModelError(
+            "Give two or more groups, each as its own argument: poisson_rates(a, b, ...)."
+        )
     counts = [data.counts(f"Group {i}", group) for i, group in enumerate(groups, 1)]
     times = _exposures(exposure, counts)
     belief = as_prior(prior)
@@ -76,8 +78,12 @@ def _exposures(exposure: Any, counts: list[data.Array]) -> list[data.Array]:
     exposure = 1 if exposure is None else exposure
     each = list(exposure) if np.iterable(exposure) else [exposure] * len(counts)
     times = [data.numbers("exposure", time) for time in each]
-    if len(times) != len(counts) or any(len(t) not in (1, len(c)) for t, c in zip(times, counts, strict=True)):
-        raise ModelError("exposure needs an entry for each group: one number, or one for each count.")
+    if len(times) != len(counts) or any(
+        len(t) not in (1, len(c)) for t, c in zip(times, counts, strict=True)
+    ):
+        raise ModelError(
+            "exposure needs an entry for each group: one number, or one for each count."
+        )
     if any((time <= 0).any() for time in times):
         raise ModelError("exposure must be positive. Leave out counts that had no exposure.")
     return [np.broadcast_to(time, group.shape) for time, group in zip(times, counts, strict=True)]

@@ -77,15 +77,23 @@ def proportion(
     def over(region: Region) -> float | None:
         if isinstance(prior, Mapping):
             kept = masses * np.any([(values >= a) & (values <= b) for a, b in region], axis=0)
-            return float(logsumexp(log_likelihood(values), b=kept / kept.sum())) if kept.any() else None
+            return (
+                float(logsumexp(log_likelihood(values), b=kept / kept.sum()))
+                if kept.any()
+                else None
+            )
         if region is EVERYWHERE and belief.concentration is not None:
-            return ways + conjugate.categorical_dirichlet(outcomes.sum(axis=0), belief.concentration)
+            return ways + conjugate.categorical_dirichlet(
+                outcomes.sum(axis=0), belief.concentration
+            )
         share = (wins + 0.5) / (wins + losses + 1)
         peak = share, np.sqrt(share * (1 - share) / (wins + losses + 1))
         return log_expectation(log_likelihood, belief.known, peak, region, support=(0, 1))
 
     source = Source("proportion", data.fingerprint(k, n))
-    test = ParameterTest("p", point, belief, observe, lambda: float(log_likelihood(point)), over, source)
+    test = ParameterTest(
+        "p", point, belief, observe, lambda: float(log_likelihood(point)), over, source
+    )
     return test.hypotheses(alternative, null_interval)
 
 

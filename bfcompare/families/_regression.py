@@ -3,7 +3,7 @@
 from typing import Any
 
 from bfcompare.errors import ModelError
-from bfcompare.families.common.formulas import read_design
+from bfcompare.families.common.formulas import read_predictors
 from bfcompare.families.common.linear import LinearModels
 from bfcompare.hypothesis import Hypothesis
 
@@ -42,7 +42,7 @@ def regression(
     >>> round(result.bayes_factor("alternative", over="null"))
     123
     """
-    design = read_design(formula, data)
+    design = read_predictors(formula, data)
     kept = design.named(always)
     if len(kept) == len(design.terms):
         raise ModelError("always holds every term of the formula, so there is nothing to test.")

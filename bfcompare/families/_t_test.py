@@ -89,7 +89,9 @@ def t_test(
         test = _unequal(belief, first - shift, second)
     if null_interval is not None:
         if units not in ("standardised", "raw"):
-            raise ModelError('Say what null_interval is in, with units="standardised" or units="raw".')
+            raise ModelError(
+                'Say what null_interval is in, with units="standardised" or units="raw".'
+            )
         low, high = interval_ends(null_interval)
         null_interval = (low / sd, high / sd) if units == "raw" else (low, high)
     return test.hypotheses(alternative, null_interval)
@@ -128,13 +130,17 @@ def t_test_from_stats(
     >>> round(bf.compare(reported, method="exact").bayes_factor("alternative", over="null"), 5)
     0.35351
     """
-    sizes = [int(data.counts(name, size, 0)) for name, size in (("n", n), ("n2", n2)) if size is not None]
+    sizes = [
+        int(data.counts(name, size, 0)) for name, size in (("n", n), ("n2", n2)) if size is not None
+    ]
     if (df := sum(sizes) - len(sizes)) < 1 or not all(sizes):
         raise ModelError(
             f"Samples of size {sizes} are too small for a t statistic. For one sample, leave out n2."
         )
     belief, size = _DEFAULT if prior is None else as_prior(prior), 1 / sum(1 / s for s in sizes)
-    return _equal(belief, data.number("t", t), size, df, None).hypotheses(alternative, null_interval)
+    return _equal(belief, data.number("t", t), size, df, None).hypotheses(
+        alternative, null_interval
+    )
 
 
 def _equal(prior: Prior, t: float, size: float, df: int, sd: float | None) -> ParameterTest:
@@ -164,7 +170,9 @@ def _unequal(prior: Prior, x: data.Array, y: data.Array) -> ParameterTest:
         variance_x = variance_y * share / (1 - share)
         pm.Gamma("sample_variance", (len(x) - 1) / 2, (len(x) - 1) / 2 / variance_x, observed=ratio)
         mean = 0.0 if delta is None else delta * pm.math.sqrt((variance_x + variance_y) / 2)
-        pm.Normal("gap", mean, pm.math.sqrt(variance_x / len(x) + variance_y / len(y)), observed=gap)
+        pm.Normal(
+            "gap", mean, pm.math.sqrt(variance_x / len(x) + variance_y / len(y)), observed=gap
+        )
         if delta is not None:
             pm.Deterministic("difference", mean * unit)
 

@@ -18,11 +18,17 @@ def from_log(log: float, mcse: float = 0.0) -> str:
     if not math.isfinite(log):
         return "undefined" if math.isnan(log) else f"{math.exp(log):g}"
     mcse = mcse if mcse > 10.0**-_MOST_DIGITS or mcse == 0 else 10.0**-_MOST_DIGITS
-    exponent = 0 if -7 < log < 11.5 and mcse < 10 * math.exp(-log) else math.floor(log / math.log(10))
+    exponent = (
+        0 if -7 < log < 11.5 and mcse < 10 * math.exp(-log) else math.floor(log / math.log(10))
+    )
     mantissa = math.exp(log - exponent * math.log(10))
     suffix = f"e{exponent:+d}" if exponent else ""
     if mcse == 0:
-        return f"{mantissa:.{_MOST_DIGITS}g}{suffix}" if abs(log) > 11.5 or log < 0 else f"{math.exp(log):.6g}"
+        return (
+            f"{mantissa:.{_MOST_DIGITS}g}{suffix}"
+            if abs(log) > 11.5 or log < 0
+            else f"{math.exp(log):.6g}"
+        )
     if mcse > 0.3:  # too wide for a symmetric error
         return f"{mantissa:.2g}{suffix} (log ± {mcse:.1f})"
     text = with_error(mantissa, mantissa * mcse)

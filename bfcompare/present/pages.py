@@ -57,7 +57,9 @@ class Page:
         if self.columns:
             body = "".join(f"<tr>{cells('td', row)}</tr>" for row in self.rows)
             head = f"<tr>{cells('th', list(self.columns))}</tr>"
-            parts.append(f'<table style="margin-left:0"><thead>{head}</thead><tbody>{body}</tbody></table>')
+            parts.append(
+                f'<table style="margin-left:0"><thead>{head}</thead><tbody>{body}</tbody></table>'
+            )
         parts += [f'<p style="margin:0.3em 0">{html.escape(line)}</p>' for line in self.lines]
         alert = "border-left:4px solid #d55e00;padding-left:0.6em;margin:0.3em 0"
         parts += [f'<p style="{alert}">{html.escape(line)}</p>' for line in self._alerts]

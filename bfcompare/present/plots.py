@@ -19,12 +19,18 @@ _MOST_ROWS = 25
 def styles() -> Any:
     dashes = "-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))
     looks = zip(cycle((BLUE, ORANGE, GREEN, PINK, "black", GREY)), cycle(dashes), cycle("os^Dvx*"))
-    return ({"color": colour, "linestyle": dash, "marker": marker} for colour, dash, marker in looks)
+    return (
+        {"color": colour, "linestyle": dash, "marker": marker} for colour, dash, marker in looks
+    )
 
 
 def text(words: Any) -> str:
     """Matplotlib reads dollar signs as mathematics, and hides labels that begin with an underscore."""
-    return str(words).replace("$", r"\$").replace("_", "\N{ZERO WIDTH SPACE}_", int(str(words).startswith("_")))
+    return (
+        str(words)
+        .replace("$", r"\$")
+        .replace("_", "\N{ZERO WIDTH SPACE}_", int(str(words).startswith("_")))
+    )
 
 
 def axes(ax: Axes | None, rows: int | None = None) -> Axes:
@@ -37,7 +43,13 @@ def axes(ax: Axes | None, rows: int | None = None) -> Axes:
 
 def flagged(ax: Axes, unreliable: Sequence[str]) -> Axes:
     if unreliable:
-        ax.set_title(text(f"UNRELIABLE: {', '.join(unreliable)}"), loc="right", color=ORANGE, weight="bold", size=9)
+        ax.set_title(
+            text(f"UNRELIABLE: {', '.join(unreliable)}"),
+            loc="right",
+            color=ORANGE,
+            weight="bold",
+            size=9,
+        )
     return ax
 
 
@@ -78,17 +90,42 @@ def _name_rows(ax: Axes, names: Sequence[str]) -> None:
 
 
 def legend_above(ax: Axes, columns: int = 3) -> None:
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, borderaxespad=0, fontsize=9)
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        frameon=False,
+        borderaxespad=0,
+        fontsize=9,
+    )
 
 
 def probabilities(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     if len(table) > _MOST_ROWS:
         table = table.nlargest(_MOST_ROWS, "posterior_prob")
     ax, rows = axes(ax, len(table) + 1), np.arange(len(table))
-    ax.barh(rows - 0.19, table["prior_prob"], 0.34, color="white", edgecolor=GREY, hatch="////", label="prior")
+    ax.barh(
+        rows - 0.19,
+        table["prior_prob"],
+        0.34,
+        color="white",
+        edgecolor=GREY,
+        hatch="////",
+        label="prior",
+    )
     error = 2 * table["posterior_prob_mcse"]
-    bars = ax.barh(rows + 0.19, table["posterior_prob"], 0.34, xerr=error if error.max() > 0.003 else None, color=BLUE, label="posterior")
-    shown = ["> 0.999" if p > 0.9995 else "< 0.001" if p < 0.0005 else f"{p:.3f}" for p in table["posterior_prob"]]
+    bars = ax.barh(
+        rows + 0.19,
+        table["posterior_prob"],
+        0.34,
+        xerr=error if error.max() > 0.003 else None,
+        color=BLUE,
+        label="posterior",
+    )
+    shown = [
+        "> 0.999" if p > 0.9995 else "< 0.001" if p < 0.0005 else f"{p:.3f}"
+        for p in table["posterior_prob"]
+    ]
     ax.bar_label(bars, shown, padding=3, size=9)
     _name_rows(ax, list(table.index))
     ax.set(xlim=(0, 1.12), xticks=np.linspace(0, 1, 6), xlabel=label)
@@ -99,14 +136,28 @@ def probabilities(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
 
 def bayes_factors(logs: Mapping[str, tuple[float, float]], over: str, ax: Axes | None) -> Axes:
     names = list(logs)[:_MOST_ROWS]
-    ax, (values, errors) = axes(ax, len(names)), np.array([logs[name] for name in names]).T / np.log(10)
+    ax, (values, errors) = (
+        axes(ax, len(names)),
+        np.array([logs[name] for name in names]).T / np.log(10),
+    )
     rows, possible = np.arange(len(names)), np.isfinite(values)
     ax.axvline(0, color=GREY, linewidth=1)
     ax.hlines(rows[possible], 0, values[possible], color=GREY, linewidth=0.8, linestyle=":")
-    ax.errorbar(values[possible], rows[possible], xerr=2 * errors[possible], fmt="o", color=BLUE, capsize=4)
+    ax.errorbar(
+        values[possible], rows[possible], xerr=2 * errors[possible], fmt="o", color=BLUE, capsize=4
+    )
     reach = max(np.abs(values[possible]).max(initial=0), 0.5)
-    ax.set_xlim(min(values[possible].min(initial=0), -0.2 * reach) - 0.1 * reach, max(values[possible].max(initial=0), 0.2 * reach) + 0.1 * reach)
-    _name_rows(ax, [n if ok else f"{n} ({'0' if v < 0 else 'infinite'})" for n, ok, v in zip(names, possible, values, strict=True)])
+    ax.set_xlim(
+        min(values[possible].min(initial=0), -0.2 * reach) - 0.1 * reach,
+        max(values[possible].max(initial=0), 0.2 * reach) + 0.1 * reach,
+    )
+    _name_rows(
+        ax,
+        [
+            n if ok else f"{n} ({'0' if v < 0 else 'infinite'})"
+            for n, ok, v in zip(names, possible, values, strict=True)
+        ],
+    )
     ratio_axis(ax.xaxis, f'Bayes factor over "{over}" (± 2 errors); below 1 favours "{over}"')
     return ax
 
@@ -125,19 +176,33 @@ def densities(prior: Any, posterior: Any, variable: str, hypothesis: str, ax: Ax
     import arviz as az
 
     ax, looks = axes(ax), ((prior, "prior", GREY, "--"), (posterior, "posterior", BLUE, "-"))
-    (low, high), (bottom, top) = np.quantile(posterior, [0.001, 0.999]), np.quantile(prior, [0.1, 0.9])
-    window = np.clip(bottom, low - 3 * (high - low), low), np.clip(top, high, high + 3 * (high - low))
+    (low, high), (bottom, top) = (
+        np.quantile(posterior, [0.001, 0.999]),
+        np.quantile(prior, [0.1, 0.9]),
+    )
+    window = (
+        np.clip(bottom, low - 3 * (high - low), low),
+        np.clip(top, high, high + 3 * (high - low)),
+    )
     for draws, label, colour, dash in looks:
         if len(np.unique(posterior)) < 30:
             values, counts = np.unique(draws, return_counts=True)
-            ax.plot(values, counts / len(draws), "o" if dash == "-" else "s", color=colour, label=label)
+            ax.plot(
+                values, counts / len(draws), "o" if dash == "-" else "s", color=colour, label=label
+            )
             continue
         # Smooth only what is in view: a heavy tail would otherwise flatten the curve.
         inside = draws[(draws >= window[0]) & (draws <= window[1])].astype(float)
-        grid, density = az.kde(inside)[:2] if len(inside) > 50 else (window, np.ones(2) / np.ptp(window))
+        grid, density = (
+            az.kde(inside)[:2] if len(inside) > 50 else (window, np.ones(2) / np.ptp(window))
+        )
         ax.plot(grid, density * len(inside) / len(draws), color=colour, linestyle=dash, label=label)
         ax.set_ylabel("density")
-    ax.set(xlabel=text(f'{variable}, given "{hypothesis}"'), ylabel=ax.get_ylabel() or "probability", ylim=0)
+    ax.set(
+        xlabel=text(f'{variable}, given "{hypothesis}"'),
+        ylabel=ax.get_ylabel() or "probability",
+        ylim=0,
+    )
     legend_above(ax)
     return ax
 
@@ -156,7 +221,9 @@ def against_exact(table: pd.DataFrame, ax: Axes | None) -> Axes:
 def tempering(paths: Mapping[str, Any], ax: Axes | None) -> Axes:
     ax = axes(ax)
     for (name, temperatures), look in zip(paths.items(), styles(), strict=False):
-        ax.plot(np.arange(len(temperatures)) + 1, temperatures, label=text(name), markersize=4, **look)
+        ax.plot(
+            np.arange(len(temperatures)) + 1, temperatures, label=text(name), markersize=4, **look
+        )
     ax.set(yscale="log", xlabel="stage", ylabel="power of the likelihood")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if paths:

@@ -19,7 +19,11 @@ def progress(label: str, *, show: bool) -> Iterator[Callable[[str, float], None]
         if not show or time.monotonic() < began + PATIENCE_SECONDS:
             return
         if not bars:
-            columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+            columns = (
+                TextColumn("{task.description}", markup=False),
+                BarColumn(),
+                TimeElapsedColumn(),
+            )
             bars.append(Progress(*columns, console=Console(stderr=True), transient=True))
             bars[0].add_task(label, total=1.001)  # never "finished", which would stop its clock
             bars[0].start()

@@ -23,7 +23,7 @@ def carry(
 ) -> Carried | None:
     """The second pass alone, from a neighbour's sample. None if that is too poor a start."""
     with working_on(density, lambda *_: None) as work:
-        count = int(np.clip(2e6 / work.cost, 16 * BLOCKS, 4096))
+        count = int(np.clip(1e6 / work.cost, 16 * BLOCKS, 2048))
         for attempt in range(4):
             plan = Plan(fit_reference(sample, density.discrete, rng, flexible=flexible))
             weighing = weigh(plan, count, block_size(count), work, rng)

@@ -64,7 +64,9 @@ def _grown(sample: Sample) -> Mixture | None:
     """Split every component in two for as long as it pays. None if it never does."""
     dimension, half = len(sample.points), len(sample.weights) // 2
     train, test = (
-        Sample(sample.points[:, h], sample.weights[h] / (sample.weights[h].sum() or 1), sample.ess / 2)
+        Sample(
+            sample.points[:, h], sample.weights[h] / (sample.weights[h].sum() or 1), sample.ess / 2
+        )
         for h in np.s_[:half, half:]
     )
     most = min(MAX_COMPONENTS, train.ess / (4 * dimension + dimension**2 / 4))

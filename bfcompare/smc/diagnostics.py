@@ -82,5 +82,7 @@ def undefined_share(plan: Plan, work: Work, rng: np.random.Generator) -> float:
     if not work.met_undefined:
         return 0.0
     mixture = plan.reference.mixture
-    latent = mixture.place(mixture.central_labels(1024, rng), rng.normal(size=(work.dimension, 1024)))
+    latent = mixture.place(
+        mixture.central_labels(1024, rng), rng.normal(size=(work.dimension, 1024))
+    )
     return float(is_undefined(*work.density(plan.reference.decode(latent)[0])).mean())

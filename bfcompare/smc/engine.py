@@ -7,7 +7,7 @@ import numpy as np
 from bfcompare.smc import diagnostics
 from bfcompare.smc.diagnostics import Bridge
 from bfcompare.smc.moves import Particles, joined
-from bfcompare.smc.refinement import refine
+from bfcompare.smc.refinement import Goal, refine
 from bfcompare.smc.sample import Array, Sample, normalised, resample
 from bfcompare.smc.tempering import Pass, Stage, chain_count, temper
 from bfcompare.smc.weighing import Plan, Weighing
@@ -36,12 +36,12 @@ class Run:
 
 def integrate(
     density: Density,
-    target: float,
+    goal: Goal,
     rng: np.random.Generator,
     report: Report,
     posterior: Sample | None = None,
 ) -> Run:
-    """Estimate the log of the integral of a density, to a standard error of `target`.
+    """Estimate the log of the integral of a density.
 
     Equally weighted `posterior` draws take the place of the first pass.
     """
@@ -51,11 +51,14 @@ def integrate(
         stage = first_pass.last
         arrived = stage.temperature == 1
         # The second pass gets at least about as much work as the first.
-        fewest = max(np.clip(1e8 / work.cost, 4096, 65_536), min(work.evaluations, 5e8 / work.cost))
-        stage, target = replace(stage, temperature=1.0), target if arrived else np.inf
+        fewest = max(
+            np.clip(1e8 / work.cost, 4096, 65_536 if goal.generous else 8192),
+            min(work.evaluations, 5e8 / work.cost),
+        )
+        stage, goal = replace(stage, temperature=1.0), goal if arrived else Goal(np.inf)
         for attempt in range(4):
             before = work.evaluations
-            plan, weighing = refine(stage, target, int(fewest), work, rng)
+            plan, weighing = refine(stage, goal, int(fewest), work, rng)
             witness = first_pass.last
             if first_pass.rugged and arrived:
                 # Tempering can lose a mode for good. A fresh pass would have to lose the same one.

@@ -59,7 +59,9 @@ def enlist(particles: Particles, reference: Reference, rng: np.random.Generator)
     return Walkers(*known, latent, log_density + log_jacobian, odds)
 
 
-def walkers_at(latent: Array, reference: Reference, work: Work, distances: Array | None = None) -> Walkers:
+def walkers_at(
+    latent: Array, reference: Reference, work: Work, distances: Array | None = None
+) -> Walkers:
     points, log_jacobian = reference.decode(latent)
     log_density, odds = reference.mixture.evaluate(latent, distances)
     return Walkers(points, *work.evaluate(points), latent, log_density + log_jacobian, odds)

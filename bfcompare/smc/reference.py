@@ -7,7 +7,15 @@ import numpy as np
 from bfcompare.smc.clustering import fit_mixture
 from bfcompare.smc.mixture import Mixture
 from bfcompare.smc.sample import Array, Sample, standardised
-from bfcompare.smc.warps import Lattice, Standardise, Warp, fit_bend, fit_lattice, fit_straighten, fit_stretch
+from bfcompare.smc.warps import (
+    Lattice,
+    Standardise,
+    Warp,
+    fit_bend,
+    fit_lattice,
+    fit_straighten,
+    fit_stretch,
+)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 Each round's reference is fixed before the round begins, so each is unbiased.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,10 +19,18 @@ from bfcompare.smc.work import Work
 _AMPLE = 0.0004
 
 
+@dataclass(frozen=True)
+class Goal:
+    #: The standard error to reach.
+    mcse: float
+    #: Whether to go on for more digits while they are cheap.
+    generous: bool = False
+
+
 def refine(
-    stage: Stage, target: float, fewest: int, work: Work, rng: np.random.Generator
+    stage: Stage, goal: Goal, fewest: int, work: Work, rng: np.random.Generator
 ) -> tuple[Plan, Weighing]:
-    """Weigh at least `fewest` draws, and more until the error is at most `target`."""
+    """Weigh at least `fewest` draws, and more until the goal is met."""
     sample, flexible, efficiency = stage.sample, stage.acceptance < 0.75, 1.0
     count, size, total = max(fewest // 16, 1024), block_size(fewest), None
     moves = poor_rounds = 0
@@ -32,7 +40,9 @@ def refine(
         plan = Plan(reference.widened() if efficiency < 0.15 else reference, moves, stage.step)
         latest = weigh(plan, count, size, work, rng)
         total = _best(total, latest)
-        wanted = _wanted(total, target, max(fewest / (1 + moves), BLOCKS * size), work.cost * (1 + moves))
+        wanted = _wanted(
+            total, goal, max(fewest / (1 + moves), BLOCKS * size), work.cost * (1 + moves)
+        )
         spent = work.left < work.budget / 8 and len(total.log_weights) >= BLOCKS
         if spent or wanted <= total.count:
             return plan, total
@@ -53,7 +63,9 @@ def refine(
 
         # A round that is much smaller than the next will be dropped, so does not count towards it.
         missing = wanted - total.count if total.count > wanted / 8 else wanted
-        growth = 16 if efficiency > 0.9 else 4 if efficiency > 0.2 else 2 if count < fewest * 4 else 1
+        growth = (
+            16 if efficiency > 0.9 else 4 if efficiency > 0.2 else 2 if count < fewest * 4 else 1
+        )
         count = int(np.clip(missing, total.count / 4, growth * total.count))
         if poor_rounds == 2:
             count, moves, poor_rounds = count // 4, 4 * moves + 4, 0
@@ -62,18 +74,22 @@ def refine(
         count = max(min(count, affordable), size * (BLOCKS if affordable < count else 1))
 
 
-def _wanted(total: Weighing, target: float, fewest: float, cost: float) -> float:
+def _wanted(total: Weighing, goal: Goal, fewest: float, cost: float) -> float:
     """How many draws there should be, which is no more than there are if these will do."""
 
     def reaching(error: float) -> float:
         margin = 1.2  # for the error's own error
-        return 0 if total.mcse <= error else min(margin * total.count * (total.mcse / error) ** 2, 1e12)
+        return (
+            0
+            if total.mcse <= error
+            else min(margin * total.count * (total.mcse / error) ** 2, 1e12)
+        )
 
-    wanted = max(fewest, reaching(target))
+    wanted = max(fewest, reaching(goal.mcse))
     if total.count >= fewest:
-        if 2 * total.count < 1e8 / cost:  # cheap draws buy digits that nobody asked for
+        if goal.generous and 2 * total.count < 1e8 / cost:
             wanted = max(wanted, min(reaching(_AMPLE), 1e8 / cost))
-        if wanted <= total.count and target < np.inf and has_heavy_tail(total):
+        if wanted <= total.count and goal.mcse < np.inf and has_heavy_tail(total):
             wanted = 2 * total.count
     return wanted
 
@@ -97,5 +113,7 @@ def _regrown(
 ) -> Stage:
     """Start a fifth of the chains from a few points that the population had overlooked."""
     both = replace(stage, particles=joined([stage.particles, seeds]))
-    stage = advance(both, np.hstack([stage.sample.weights, drawn.weights / 4]), chains, work, rng, reference)
+    stage = advance(
+        both, np.hstack([stage.sample.weights, drawn.weights / 4]), chains, work, rng, reference
+    )
     return advance(replace(stage, flexible=True, rest=0), stage.sample.weights, chains, work, rng)

@@ -76,7 +76,13 @@ def temper(work: Work, chains: int, rng: np.random.Generator) -> Pass:
         first = np.log(records[0][0])
         work.report("tempering", 1 - np.log(temperature) / first if first else 1)
     temperatures, acceptance, refreshes, components = np.array(records).T
-    return Pass(stage, temperatures, acceptance, refreshes, bool(components.max() > 1 or refreshes.min() < 0.4))
+    return Pass(
+        stage,
+        temperatures,
+        acceptance,
+        refreshes,
+        bool(components.max() > 1 or refreshes.min() < 0.4),
+    )
 
 
 def advance(
@@ -90,7 +96,9 @@ def advance(
     """Resample chains by weight and move them at the stage's temperature."""
     picked = resample(weights, chains, rng)
     flexible = stage.flexible and not stage.rest and stage.ess > 20 * work.dimension
-    folds = [(picked, reference)] if reference else _folds(stage, weights, picked, flexible, work, rng)
+    folds = (
+        [(picked, reference)] if reference else _folds(stage, weights, picked, flexible, work, rng)
+    )
     pieces = [(rows[piece], fitted) for rows, fitted in folds for piece in work.pieces(len(rows))]
     walkers = [enlist(stage.particles[rows], fitted, rng) for rows, fitted in pieces]
     components = max(len(fitted.mixture.weights) for _, fitted in folds)
@@ -131,7 +139,12 @@ def advance(
 
 
 def _folds(
-    stage: Stage, weights: Array, picked: Array, flexible: bool, work: Work, rng: np.random.Generator
+    stage: Stage,
+    weights: Array,
+    picked: Array,
+    flexible: bool,
+    work: Work,
+    rng: np.random.Generator,
 ) -> list[tuple[Array, Reference]]:
     """Groups of chains, each with the reference that will move it.
 

@@ -55,7 +55,9 @@ class Lattice:
     def backward(self, y: Array) -> tuple[Array, Array]:
         x, scores = y.copy(), y[self.rows]
         log_jacobian = 0.5 * (np.square(scores) + np.log(2 * np.pi)).sum(axis=0)
-        for row, p, (edges, below) in zip(self.rows, special.ndtr(scores), self.histograms, strict=True):
+        for row, p, (edges, below) in zip(
+            self.rows, special.ndtr(scores), self.histograms, strict=True
+        ):
             bins = below[1:-1].searchsorted(p)
             density = (np.diff(below) / np.diff(edges))[bins]
             x[row] = np.rint(edges[bins] + (p - below[bins]) / density)
@@ -78,7 +80,9 @@ def fit_lattice(sample: Sample, discrete: Array) -> Lattice | None:
         else:
             edges = np.union1d(seen - 0.5, seen + 0.5)
         inner = np.bincount(edges.searchsorted(seen) - 1, mass, len(edges) - 1) + 0.5 / sample.ess
-        edges = np.concatenate([edges[0] - widths.cumsum()[::-1], edges, edges[-1] + widths.cumsum()])
+        edges = np.concatenate(
+            [edges[0] - widths.cumsum()[::-1], edges, edges[-1] + widths.cumsum()]
+        )
         below = np.concatenate([[0], outer[::-1], inner, outer]).cumsum()
         histograms.append((edges, below / below[-1]))
     return Lattice(rows, histograms) if histograms else None
@@ -171,7 +175,9 @@ class Straighten:
 
 def _hats(hubs: Array, knots: Array) -> Array:
     """Each point's share in each knot of each hub."""
-    places = np.array([np.interp(h, k, np.arange(len(k))) for h, k in zip(hubs, knots, strict=True)])
+    places = np.array(
+        [np.interp(h, k, np.arange(len(k))) for h, k in zip(hubs, knots, strict=True)]
+    )
     distances = np.abs(places[:, None] - np.arange(knots.shape[1])[:, None])
     return np.maximum(1 - distances, 0).reshape(knots.size, -1)
 

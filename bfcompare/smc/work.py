@@ -98,13 +98,19 @@ def is_undefined(base: Array, ratio: Array) -> Array:
 
 
 @contextmanager
+def steadily() -> Iterator[None]:
+    """One BLAS thread, so that rounding does not depend on the cores, and no overflow warnings."""
+    with _blas().limit(limits=1), np.errstate(all="ignore"):
+        yield
+
+
+@contextmanager
 def working_on(density: Density, report: Report) -> Iterator[Work]:
     """Use as many threads as BLAS may, in its place: that obeys OMP_NUM_THREADS and joblib."""
-    blas = _thread_controller()
-    threads = min((library["num_threads"] for library in blas.info()), default=1)
+    threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
     pool = ThreadPoolExecutor(min(threads, 8)) if threads > 1 and not density.foreign else None
     try:
-        with blas.limit(limits=1), np.errstate(all="ignore"):
+        with steadily():
             yield Work(density, report, pool)
     finally:
         if pool:
@@ -112,5 +118,5 @@ def working_on(density: Density, report: Report) -> Iterator[Work]:
 
 
 @cache
-def _thread_controller() -> Any:
+def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")

@@ -53,7 +53,8 @@ def read(model: Any) -> tuple[pm.Model, Intercepts]:
     for part in model.conditional_parameters.values():
         if part.intercept_term and model.center_predictors:
             means[_name(part.intercept_term)] = {
-                _name(term): np.atleast_1d(term.data.mean(axis=0)) for term in part.common_terms.values()
+                _name(term): np.atleast_1d(term.data.mean(axis=0))
+                for term in part.common_terms.values()
             }
     return built.backend.model, Intercepts(means)
 
@@ -73,7 +74,11 @@ def _require_stated_priors(model: Any) -> None:
         name
         for name, prior in priors.items()
         if hasattr(prior, "auto_scale")
-        and (prior.auto_scale or "Flat" in prior.name or (later and name not in restated and _scaled(prior)))
+        and (
+            prior.auto_scale
+            or "Flat" in prior.name
+            or (later and name not in restated and _scaled(prior))
+        )
     ]
     if automatic:
         listed = ", ".join(f'"{name}": bmb.Prior(...)' for name in automatic)
@@ -87,7 +92,9 @@ def _require_stated_priors(model: Any) -> None:
 
 def _scaled(prior: Any) -> bool:
     return any(
-        _scaled(value) if hasattr(value, "args") else not np.allclose(value, np.round(value, 5), 0, 1e-12)
+        _scaled(value)
+        if hasattr(value, "args")
+        else not np.allclose(value, np.round(value, 5), 0, 1e-12)
         for value in prior.args.values()
         if hasattr(value, "args") or np.asarray(value).dtype.kind == "f"
     )

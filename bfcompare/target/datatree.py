@@ -13,6 +13,7 @@ from pymc.backends.arviz import (
 )
 
 from bfcompare.target.batch.program import Program
+from bfcompare.target.distributions import Densities
 from bfcompare.target.integrand import Array
 from bfcompare.target.joint import Joint
 
@@ -28,17 +29,18 @@ def legal(name: str) -> str:
 
 def datatree(
     joint: Joint,
+    densities: Densities,
     points: Array,
-    statistics: Mapping[str, Array],
-    stages: Mapping[str, Array],
     rng: np.random.Generator,
+    statistics: Mapping[str, Array] | None = None,
+    stages: Mapping[str, Array] | None = None,
 ) -> xr.DataTree:
     """`points` has a row for every coordinate of the model, and its columns are chain by chain."""
-    model = joint.model
+    model = densities.model
     with np.errstate(all="ignore"):
-        derived = {d.name: joint.densities.trace(d) for d in model.deterministics}
+        derived = {d.name: densities.trace(d) for d in model.deterministics}
     omitted = [name for name, x in derived.items() if x.size > MAX_DETERMINISTIC_SIZE]
-    variables = {rv.name: joint.densities.trace(rv) for rv in model.free_RVs}
+    variables = {rv.name: densities.trace(rv) for rv in model.free_RVs}
     variables |= {name: x for name, x in derived.items() if name not in omitted}
     inputs = [parameter.coordinates for parameter in joint.parameters]
     values = Program(list(variables.values()), inputs)(points.T, rng)
@@ -56,11 +58,13 @@ def datatree(
         sample_dims = {"chain": np.arange(CHAINS), "draw": np.arange(DRAWS)}
         if not chains:
             return xr.Dataset(coords=sample_dims, attrs=attrs)
-        return dict_to_dataset(chains, coords=coords, dims=dims, sample_dims=[*sample_dims], attrs=attrs)
+        return dict_to_dataset(
+            chains, coords=coords, dims=dims, sample_dims=[*sample_dims], attrs=attrs
+        )
 
     groups = {
         "posterior": sampled(dict(zip(variables, values, strict=True))),
-        "sample_stats": sampled(statistics),
+        "sample_stats": sampled(statistics or {}),
     }
     if omitted:
         groups["posterior"].attrs["omitted_for_size"] = ", ".join(omitted)

@@ -13,9 +13,9 @@ from pymc.logprob.basic import conditional_logp
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
-from bfcompare.target.batch.expression import Expr, broadcast, widest
+from bfcompare.target.batch.expression import Expr, broadcast
 from bfcompare.target.batch.sums import total
-from bfcompare.target.batch.tracing import Tracer, Untraceable, Var, substitute
+from bfcompare.target.batch.tracing import Template, Tracer, Untraceable, Var
 
 IMPROPER = {"FlatRV": "Flat", "HalfFlatRV": "HalfFlat", "ICARRV": "ICAR"}
 
@@ -62,7 +62,7 @@ class Densities:
     """The log density of each of a model's variables, at values given as expressions."""
 
     def __init__(self, model: pm.Model) -> None:
-        self._model = model
+        self.model = model
         self.trace = Tracer()
 
     def bind(self, rv: Var, value: Expr) -> None:
@@ -86,9 +86,8 @@ class Densities:
 
     def plain_log_density(self, rv: Var, value: Expr, parameters: Sequence[Expr]) -> Expr:
         args = [value, *parameters]
-        types = tuple((widest(x.probe.dtype).name, len(x.shape)) for x in args)
-        inputs, output = _template(rv.owner.op, types)
-        (terms,) = substitute(inputs, [output], args)
+        types = tuple((x.probe.dtype, len(x.shape)) for x in args)
+        (terms,) = _template(rv.owner.op, types)(args)
         size = self.trace(rv.owner.op.size_param(rv.owner))
         shape = () if size is None else tuple(size.value.tolist())
         return total(broadcast(terms, np.broadcast_shapes(terms.shape, shape)))
@@ -101,7 +100,7 @@ class Densities:
 
     @cached_property
     def _values(self) -> dict[Var, Var]:
-        return {rv: rv.type() for rv in self._model.basic_RVs}
+        return {rv: rv.type() for rv in self.model.basic_RVs}
 
     @cached_property
     def _derived(self) -> dict[Var, Var]:
@@ -109,9 +108,9 @@ class Densities:
 
 
 @cache
-def _template(op: RandomVariable, types: tuple[tuple[str, int], ...]) -> tuple[list[Var], Var]:
+def _template(op: RandomVariable, types: tuple[tuple[Any, int], ...]) -> Template:
     """Building a graph takes longer than a small model's whole estimate, so build each once."""
     with pytensor.config.change_flags(floatX="float64"):
-        inputs = [pt.tensor(dtype=dtype, shape=(None,) * ndim) for dtype, ndim in types]
+        inputs = [pt.tensor(dtype=dtype.name, shape=(None,) * ndim) for dtype, ndim in types]
         rv = op.make_node(pt.random.rng(), None, *inputs[1:]).outputs[1]
-        return inputs, pm.logp(rv, inputs[0])
+        return Template(inputs, [pm.logp(rv, inputs[0])])

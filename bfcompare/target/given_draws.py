@@ -1,6 +1,7 @@
 """Read posterior draws that the user already has, and refuse those of another model or data."""
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
@@ -14,15 +15,17 @@ FEWEST_DRAWS = 200
 _REMEDY = "Pass draws from pm.sample on this very model and data, or leave out idata."
 
 
-def coordinates_of(idata: xr.DataTree, integrand: Integrand) -> Array:
+def coordinates_of(idata: xr.DataTree, model: pm.Model, integrand: Integrand) -> Array:
     """The draws as points of an integrand read as written, with axes (coordinate, chain, draw)."""
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise ModelError(f"idata must be a DataTree with a posterior group. {_REMEDY}")
-    _require_same_data(idata, integrand)
+    _require_same_data(idata, model)
     posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     if chains * draws < FEWEST_DRAWS:
-        raise ModelError(f"idata has {chains * draws} draws, and at least {FEWEST_DRAWS} are needed.")
+        raise ModelError(
+            f"idata has {chains * draws} draws, and at least {FEWEST_DRAWS} are needed."
+        )
     table = np.empty((chains * draws, 0))
     for index, parameter in enumerate(integrand.parameters):
         if (name := legal(parameter.name)) not in posterior:
@@ -37,17 +40,20 @@ def coordinates_of(idata: xr.DataTree, integrand: Integrand) -> Array:
         (located,) = program(np.hstack([table, values.reshape(len(table), -1)]))
         table = np.hstack([table, located.reshape(len(table), -1)])
     if not (possible := np.isfinite(np.add(*integrand(table.T)))).all():
-        raise ModelError(f"{1 - possible.mean():.1%} of the draws are impossible in this model. {_REMEDY}")
+        raise ModelError(
+            f"{1 - possible.mean():.1%} of the draws are impossible in this model. {_REMEDY}"
+        )
     return table.T.reshape(-1, chains, draws)
 
 
-def _require_same_data(idata: xr.DataTree, integrand: Integrand) -> None:
-    model = integrand.joint.model
+def _require_same_data(idata: xr.DataTree, model: pm.Model) -> None:
     for group, arrays in (("observed_data", find_observations), ("constant_data", find_constants)):
         for name, ours in arrays(model).items():
             if group in idata.children and name in idata[group].data_vars:
                 theirs = idata[group][name].to_numpy()
-                if theirs.size != np.size(ours) or not np.allclose(theirs.ravel(), np.ravel(ours), 1e-6, 0):
+                if theirs.size != np.size(ours) or not np.allclose(
+                    theirs.ravel(), np.ravel(ours), 1e-6, 0
+                ):
                     raise ModelError(f'idata was sampled with other values of "{name}". {_REMEDY}')
 
 

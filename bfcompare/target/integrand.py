@@ -74,6 +74,12 @@ class Integrand:
             blocks.append(_drawn(parameter, sampler, np.vstack(blocks), rng))
         return np.vstack(blocks)
 
+    @property
+    def footprint(self) -> int:
+        """Roughly how many numbers it holds on to."""
+        nodes = self._base.nodes + self._ratio.nodes
+        return sum(node.size + sum(map(np.size, node.detail)) for node in nodes)
+
     @cached_property
     def relaxed(self) -> "Integrand | None":
         """The base with a slope in place of each wall in the prior, to lead into a small region."""

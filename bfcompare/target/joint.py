@@ -26,8 +26,6 @@ Condition = Callable[[Mapping[str, Any]], Any]
 class Joint:
     """A snapshot of a model: later changes to its data do not reach it."""
 
-    model: pm.Model
-    densities: Densities
     parameters: list[Parameter]
     #: Further log factors of the prior, by name.
     constraints: dict[str, Expr]
@@ -57,7 +55,7 @@ def read_model(
     pinned: Mapping[str, Any] | None = None,
     *,
     as_written: bool = False,
-) -> Joint:
+) -> tuple[Joint, Densities]:
     """Read a model, or refuse one that has no marginal likelihood.
 
     Its prior is cut to where the `conditions` hold, and conditioned on the `pinned` values.
@@ -89,7 +87,7 @@ def read_model(
             holds = densities.trace(_evaluated(condition, model))
             constraints[f"restriction {number}"] = barrier(holds)
 
-    joint = Joint(model, densities, parameters, constraints, likelihood)
+    joint = Joint(parameters, constraints, likelihood)
     for name, term in joint.terms(parameters):
         if RANDOM in ancestry([term]):
             raise ModelError(
@@ -97,7 +95,7 @@ def read_model(
                 "a .dist() used as a parameter, so it has no single value. Give it all of the "
                 "data, and make each random parameter a named variable of the model."
             )
-    return joint
+    return joint, densities
 
 
 def barrier(holds: Expr) -> Expr:

@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pymc.printing import str_for_dist, str_for_potential_or_deterministic
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.random.op import RNGConsumerOp
 
 from bfcompare.target.batch.tracing import Tracer, Var
-from bfcompare.target.distributions import is_plain
 
-#: PyMC prints these in PyTensor's terms, where a scale stands in place of the user's rate.
+#: PyTensor keeps a scale in place of the rate that the user wrote, and PyMC would print that.
 _RATE_LAST = {"GammaRV", "ExponentialRV"}
 _NAMES = {
     "NormalRV": ("mu", "sigma"),
+    "HalfNormalRV": ("", "sigma"),
     "GammaRV": ("alpha", "beta"),
     "ExponentialRV": ("lam",),
     "BetaRV": ("alpha", "beta"),
@@ -22,30 +24,44 @@ _NAMES = {
 
 
 def describe(variable: Var, model: pm.Model) -> str:
-    if variable not in model.basic_RVs:
-        return str_for_potential_or_deterministic(variable, dist_name="Potential").split(" ~ ", 1)[-1]
-    op = variable.owner.op
-    if not is_plain(op):
-        return str_for_dist(variable).split(" ~ ", 1)[-1]
+    named = [*model.basic_RVs, *model.deterministics]
+    if variable in model.basic_RVs:
+        return describe_distribution(variable, named)
+    return f"Potential({_parameter(variable, named)})"
+
+
+def describe_distribution(rv: Var, named: list[Var]) -> str:
+    op = rv.owner.op
+    if not isinstance(op, RNGConsumerOp) and not hasattr(op, "_print_name"):
+        sources = [v for v in ancestors([rv]) if v.owner and isinstance(v.owner.op, RNGConsumerOp)]
+        return f"f({', '.join(describe_distribution(source, named) for source in sources)})"
+    inputs = (
+        op.dist_params(rv.owner) if getattr(op, "extended_signature", True) else rv.owner.inputs
+    )
+    parameters = [x for x in inputs if isinstance(x, TensorVariable)]
     family = type(op).__name__
-    parameters = list(op.dist_params(variable.owner))
     if family in _RATE_LAST:
         parameters[-1] = 1 / parameters[-1]
-    texts = [_parameter(parameter, model) for parameter in parameters]
+    texts = [_parameter(parameter, named) for parameter in parameters]
+    if family == "TruncatedRV":
+        texts = texts[1:]  # the first is its size
     if family in _NAMES:
-        texts = [f"{name}={text}" for name, text in zip(_NAMES[family], texts, strict=True)]
-    return f"{op._print_name[0]}({', '.join(texts[family == 'HalfNormalRV' :])})"
+        texts = [f"{name}={text}" for name, text in zip(_NAMES[family], texts, strict=True) if name]
+    return f"{op._print_name[0]}({', '.join(texts)})"
 
 
-def _parameter(parameter: Var, model: pm.Model) -> str:
-    named = [*model.basic_RVs, *model.deterministics]
-    parents = [v for v in ancestors([parameter], blockers=named) if v in named]
-    if not parents:
-        with np.errstate(all="ignore"):
-            return _numbers(Tracer()(parameter).value)
-    while parameter.owner and parameter not in named and type(parameter.owner.op).__name__ == "DimShuffle":
+def _parameter(parameter: Var, named: list[Var]) -> str:
+    while parameter not in named and parameter.owner and isinstance(parameter.owner.op, DimShuffle):
         parameter = parameter.owner.inputs[0]
-    return parameter.name if parameter in named else f"f({', '.join(sorted(v.name for v in parents))})"
+    if parameter in named:
+        return parameter.name
+    if parameter.owner and hasattr(parameter.owner.op, "_print_name"):
+        return describe_distribution(parameter, named)
+    if parents := sorted(v.name for v in ancestors([parameter], blockers=named) if v in named):
+        return f"f({', '.join(parents)})"
+    with np.errstate(all="ignore"):
+        value = Tracer()(parameter)
+    return _numbers(value.value) if getattr(value, "constant", False) else "..."
 
 
 def _numbers(values: np.ndarray[Any, Any]) -> str:

@@ -41,7 +41,9 @@ def screened(integrand: Integrand) -> Joint:
         faulty = False
         for index in suspects[~np.isfinite(values)][: 4 if program.cost > 1e5 else 24]:
             trace = program.trace(points.T[index : index + 1])
-            invalid = [node for node in trace if node.op == "check" and _violated(node.args[1], trace)]
+            invalid = [
+                node for node in trace if node.op == "check" and _violated(node.args[1], trace)
+            ]
             for node in invalid:
                 constraints[f'{node.detail[0]} in "{name}"'] = barrier(node.args[1])
             faulty |= not (invalid or trace[term] < np.inf) and _is_fault(term, trace)

@@ -22,7 +22,7 @@ from bfcompare.target.batch import foreign
 from bfcompare.target.batch.algebra import call, cast
 from bfcompare.target.batch.expression import Expr, broadcast, constant, placeholder, widest
 from bfcompare.target.batch.sums import total
-from bfcompare.target.batch.tracing import Untraceable, Var, substitute
+from bfcompare.target.batch.tracing import Template, Untraceable, Var
 from bfcompare.target.distributions import Densities, components, is_normalised, kind
 
 #: Distributions whose last two parameters are a location and a scale.
@@ -61,7 +61,9 @@ def read_parameters(
         parameter = _read(part, transform if part is rv else None, densities, as_written)
         densities.bind(part, parameter.value)
         known = all(map(is_normalised, components(part, model, parts)))
-        parameters.append(replace(parameter, name=rv.name, normalised=parameter.normalised and known))
+        parameters.append(
+            replace(parameter, name=rv.name, normalised=parameter.normalised and known)
+        )
     densities.bind(rv, densities.trace(value))
     return parameters
 
@@ -80,7 +82,9 @@ def _unpacked(rv: Var, transform: Any, model: pm.Model) -> tuple[list[Var], Var]
     if (scaled or defined_by_draws) and (transform is None or _same(transform, default)):
         value = op.fgraph.bind(rv.owner.inputs)[rv.index]
         nodes = list(toposort([value], blockers=others))
-        random = [node for node in nodes if any(isinstance(x.type, RandomType) for x in node.inputs)]
+        random = [
+            node for node in nodes if any(isinstance(x.type, RandomType) for x in node.inputs)
+        ]
         if all(is_normalised(node.op) for node in random):
             return [node.default_output() for node in random], value
     return [rv], rv
@@ -115,7 +119,10 @@ def _non_centred(
     rv: Var, others: list[Expr], location: Expr, scale: Expr, densities: Densities
 ) -> Parameter:
     size = densities.trace(rv.owner.op.size_param(rv.owner))
-    standard = [*others, *(broadcast(constant(x), p.shape) for x, p in ((0.0, location), (1.0, scale)))]
+    standard = [
+        *others,
+        *(broadcast(constant(x), p.shape) for x, p in ((0.0, location), (1.0, scale))),
+    ]
     draw = foreign.draw(rv.owner.op, size, standard)
     z = _coordinates(draw)
     return Parameter(
@@ -127,7 +134,9 @@ def _non_centred(
     )
 
 
-def _discrete(rv: Var, shape: tuple[int, ...], draw: Expr | None, densities: Densities) -> Parameter:
+def _discrete(
+    rv: Var, shape: tuple[int, ...], draw: Expr | None, densities: Densities
+) -> Parameter:
     typical = broadcast(densities.trace(support_point(rv)), shape)
     coordinates = _coordinates(typical)
     proposed = cast(coordinates, widest(rv.dtype))
@@ -150,7 +159,7 @@ def _transformed(
         if transform is None:
             return constant(0.0) if method == "log_jac_det" else x
         if any(transform is fixed for fixed in _FIXED_TRANSFORMS):
-            return substitute(*_fixed_transform(transform, method, len(x.shape)), [x])[0]
+            return _fixed_transform(transform, method, len(x.shape))([x])[0]
         stand_in = pt.tensor(dtype="float64", shape=x.shape)
         densities.trace.bind(stand_in, x)
         return densities.trace(getattr(transform, method)(stand_in, *rv.owner.inputs))
@@ -177,6 +186,6 @@ def _same(transform: Any, default: Any) -> bool:
 
 
 @cache
-def _fixed_transform(transform: Any, method: str, ndim: int) -> tuple[list[Var], list[Var]]:
+def _fixed_transform(transform: Any, method: str, ndim: int) -> Template:
     x = pt.tensor(dtype="float64", shape=(None,) * ndim)
-    return [x], [getattr(transform, method)(x)]
+    return Template([x], [getattr(transform, method)(x)])

@@ -44,7 +44,10 @@ def numbers(name: str, values: Any, ndim: int = 1) -> Array:
 
 def counts(name: str, values: Any, ndim: int = 1) -> Array:
     array = numbers(name, values, ndim)
-    for wrong, what in ((array < 0, "negative"), (np.abs(array - array.round()) > 1e-8, "fractional")):
+    for wrong, what in (
+        (array < 0, "negative"),
+        (np.abs(array - array.round()) > 1e-8, "fractional"),
+    ):
         if wrong.any():
             raise ModelError(
                 f"{name} must be counts, but {array[wrong].flat[0]:g} is {what}. Pass whole "

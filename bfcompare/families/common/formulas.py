@@ -1,6 +1,6 @@
 """Read a formula and a table, through formulaic, with no row silently dropped."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from bfcompare.families.common.data import Array, numbers, require_complete, req
 
 
 @dataclass(frozen=True)
-class Design:
+class Predictors:
     """A response, and the centred columns of each term."""
 
     response_name: str
@@ -31,7 +31,9 @@ class Design:
         wanted = [terms] if isinstance(terms, str) else list(terms)
         for term in wanted:
             if term not in self.terms:
-                raise ModelError(f'"{term}" is not a term of the formula, which has {list(self.terms)}.')
+                raise ModelError(
+                    f'"{term}" is not a term of the formula, which has {list(self.terms)}.'
+                )
         return [term for term in self.terms if term in wanted]
 
     def columns_of(self, terms: Sequence[str]) -> Array:
@@ -72,7 +74,10 @@ def parse(formula: str, data: Any, also: Sequence[str] = ()) -> tuple[Any, pd.Da
 
 
 def terms_of(parsed: Any) -> dict[str, frozenset[str]]:
-    terms = {":".join(f.expr for f in t.factors): frozenset(f.expr for f in t.factors) for t in parsed.rhs}
+    terms = {
+        ":".join(f.expr for f in t.factors): frozenset(f.expr for f in t.factors)
+        for t in parsed.rhs
+    }
     del terms["1"]
     return terms
 
@@ -98,7 +103,7 @@ def response_of(parsed: Any, table: pd.DataFrame) -> Array:
     return response
 
 
-def read_design(formula: str, data: Any) -> Design:
+def read_predictors(formula: str, data: Any) -> Predictors:
     parsed, table = parse(formula, data)
     terms, matrix = terms_of(parsed), evaluate(parsed.rhs, table)
     if not terms:
@@ -109,7 +114,9 @@ def read_design(formula: str, data: Any) -> Design:
     values = np.column_stack([numbers(f'"{name}"', matrix[name]) for name in names])
     means = values.mean(axis=0)
     _require_independent(values - means, names)
-    return Design(str(parsed.lhs), response_of(parsed, table), terms, values - means, names, owners, means)
+    return Predictors(
+        str(parsed.lhs), response_of(parsed, table), terms, values - means, names, owners, means
+    )
 
 
 def _require_independent(centred: Array, names: list[str]) -> None:
@@ -125,13 +132,21 @@ def _require_independent(centred: Array, names: list[str]) -> None:
         )
 
 
-def hierarchical_subsets(terms: dict[str, frozenset[str]]) -> Iterator[tuple[str, ...]]:
-    """Each set of terms in which an interaction comes with the terms inside it."""
-    subsets: list[tuple[str, ...]] = [()]
-    yield ()
-    for name, factors in terms.items():
-        needs = {other for other, inner in terms.items() if inner < factors}
-        for subset in subsets.copy():
-            if needs.issubset(subset):
-                subsets.append((*subset, name))
-                yield subsets[-1]
+def allowed_subsets(terms: dict[str, frozenset[str]], always: Sequence[str], limit: int) -> Array:
+    """Sorted bit masks of the sets of terms in which an interaction comes with the terms inside it."""
+    factors, masks = list(terms.values()), np.zeros(1, dtype=np.int64)
+    for bit, own in enumerate(factors):
+        needs = sum(1 << other for other, inner in enumerate(factors) if inner < own)
+        forced = any(own <= terms[name] for name in always)
+        added = masks[masks & needs == needs] | 1 << min(bit, 62)
+        masks = added if forced else np.concatenate([masks, added])
+        if len(masks) > limit or bit >= 62:
+            raise ModelError(
+                f"The {len(terms)} terms give too many hypotheses: the limit here is {limit:,}, from "
+                "at most 62 terms. Drop some terms, or keep some in every model."
+            )
+    return masks
+
+
+def terms_in(mask: int, terms: Iterable[str]) -> list[str]:
+    return [term for bit, term in enumerate(terms) if mask >> bit & 1]

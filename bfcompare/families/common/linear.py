@@ -11,22 +11,26 @@ from bfcompare.errors import ModelError
 from bfcompare.exact import linear
 from bfcompare.families.common import data, studentised
 from bfcompare.families.common.data import Array
-from bfcompare.families.common.formulas import Design
+from bfcompare.families.common.formulas import Predictors
 from bfcompare.families.common.priors import as_prior, inverse_gamma
 from bfcompare.hypothesis import Hypothesis, Source
 
 
 class LinearModels:
-    def __init__(self, design: Design, g: Any, prior: Any) -> None:
+    def __init__(self, design: Predictors, g: Any, prior: Any) -> None:
         if g is not None and prior is not None:
             raise ModelError("Give either g or prior: each is a whole prior for the slopes.")
         self._design, self._rows = design, len(design.response)
         self._slope_prior = None if prior is None else as_prior(prior)
         self._fixed_g = data.positive("g", g) if isinstance(g, Real) else None
-        self._g = inverse_gamma(0.5, self._rows / 16) if g is None or self._fixed_g else as_prior(g, "g")
+        self._g = (
+            inverse_gamma(0.5, self._rows / 16) if g is None or self._fixed_g else as_prior(g, "g")
+        )
         self._spreads = design.matrix.std(axis=0, ddof=1)
         centred = design.response - design.response.mean()
-        self.root, self.effects, self.df, self._sd = studentised.rotated(design.matrix / self._spreads, centred)
+        self.root, self.effects, self.df, self._sd = studentised.rotated(
+            design.matrix / self._spreads, centred
+        )
 
     @property
     def has_exact(self) -> bool:
@@ -52,11 +56,15 @@ class LinearModels:
             return null + self.log_bayes_factors(unexplained[None], chosen.sum(keepdims=True))[0]
 
         source = Source("regression", data.fingerprint(self._design.response), relative=True)
-        return Hypothesis(lambda: self._model(chosen), exact_log_z=exact, log_jacobian=-null, source=source)
+        return Hypothesis(
+            lambda: self._model(chosen), exact_log_z=exact, log_jacobian=-null, source=source
+        )
 
     def _model(self, chosen: Array) -> pm.Model:
         root, count = self.root[:, chosen], int(chosen.sum())
-        with pm.Model(model=None, coords={"predictor": np.array(self._design.columns)[chosen]}) as model:
+        with pm.Model(
+            model=None, coords={"predictor": np.array(self._design.columns)[chosen]}
+        ) as model:
             if not count:
                 studentised.observe("effects", self.effects, self.df, None)
                 return model
@@ -68,5 +76,7 @@ class LinearModels:
                 standardised = np.linalg.inv(np.linalg.qr(root, mode="r")) @ whitened
             sigma = studentised.observe("effects", self.effects, self.df, root @ standardised)
             sigma = pm.Deterministic("sigma", sigma * self._sd)
-            pm.Deterministic("slopes", standardised * sigma / self._spreads[chosen], dims="predictor")
+            pm.Deterministic(
+                "slopes", standardised * sigma / self._spreads[chosen], dims="predictor"
+            )
         return model

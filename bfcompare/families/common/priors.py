@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RNGConsumerOp
@@ -54,14 +56,29 @@ class Prior:
 def as_prior(prior: Any, name: str = "prior", *, ndim: int = 0) -> Prior:
     if hasattr(prior, "to_pymc") or hasattr(prior, "create_variable"):
         with pm.Model(model=None):
-            prior = prior.to_pymc(name) if hasattr(prior, "to_pymc") else prior.create_variable(name)
+            prior = (
+                prior.to_pymc(name) if hasattr(prior, "to_pymc") else prior.create_variable(name)
+            )
     if not isinstance(prior, pt.TensorVariable) or len(_random_sources(prior)) != 1:
         raise ModelError(
             f"{name} must be one PyMC distribution, made with .dist as in pm.Normal.dist(0, 1), or "
             f"an expression in one, not {prior!r}. For a hierarchical prior, write the model in PyMC."
         )
     if prior.ndim > ndim:
-        raise ModelError(f"{name} must be for one value, with no shape: the family makes the copies.")
+        raise ModelError(
+            f"{name} must be for one value, with no shape: the family makes the copies."
+        )
+    changeable = any(
+        isinstance(x, SharedVariable)
+        for x in ancestors([prior])
+        if isinstance(x, pt.TensorVariable)
+    )
+    return (_traced.__wrapped__ if changeable else _traced)(prior)
+
+
+@lru_cache(maxsize=64)
+def _traced(prior: Any) -> Prior:
+    """Remembered, since a simulation passes the same prior thousands of times."""
     try:
         with np.errstate(all="ignore"):
             drawn = Tracer().batched(prior)
@@ -105,7 +122,11 @@ def _recognised(x: Expr) -> Known:
     if len(varying) != 1 or x.size != 1:
         return UNKNOWN
     inner, fixed = _recognised(varying[0]), [arg.value.item() for arg in x.args if arg.constant]
-    if x.op == "sigmoid" and inner.link == "identity" and inner.name in ("normal", "logistic", "cauchy"):
+    if (
+        x.op == "sigmoid"
+        and inner.link == "identity"
+        and inner.name in ("normal", "logistic", "cauchy")
+    ):
         centre, width = inner.parameters
         moved = inner.shift + inner.scale * centre, abs(inner.scale) * width
         return Known(inner.name, moved, link="sigmoid")

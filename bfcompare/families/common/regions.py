@@ -33,8 +33,12 @@ class ParameterTest:
     source: Source
     log_jacobian: float | None = None
 
-    def hypotheses(self, alternative: Alternative, null_interval: Interval) -> dict[str, Hypothesis]:
-        low, high = (self.null, self.null) if null_interval is None else interval_ends(null_interval)
+    def hypotheses(
+        self, alternative: Alternative, null_interval: Interval
+    ) -> dict[str, Hypothesis]:
+        low, high = (
+            (self.null, self.null) if null_interval is None else interval_ends(null_interval)
+        )
         below, above = (-np.inf, low), (high, np.inf)
         both = EVERYWHERE if null_interval is None else (below, above)
         sides = {"two-sided": both, "greater": (above,), "less": (below,)}

@@ -6,7 +6,7 @@ of the data that can be made on the parameters instead.
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,8 @@ _KEEP_FINITE = {
 }
 
 
-def kernel_named(op: str) -> Callable[..., Any] | None:
+@cache
+def kernel_named(op: str) -> Any:
     """The function for an operation, if there is one that can write into a given array."""
     if op in ("sigmoid", "softplus", "log1mexp", "where"):
         return getattr(kernels, op)
@@ -54,8 +55,10 @@ def call(op: str, *operands: Expr | float) -> Expr:
     args = [x if isinstance(x, Expr) else constant(x) for x in operands]
     shapes = {arg.shape for arg in args}
     shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    if all(arg.constant for arg in args):
+        return constant(kernel_named(op)(*(arg.value for arg in args)))
     args = [pad(_compact(arg), len(shape)) for arg in args]
-    if all(arg.constant for arg in args) or 0 in shape:
+    if 0 in shape:
         return broadcast(_build(op, *args), shape)
     rule = _RULES.get(op)
     simpler = rule(*args) if rule else _decided(op, *args) if op in _MIRRORED else None
@@ -94,10 +97,8 @@ def _build(op: str, *args: Expr) -> Expr:
         or (op == "power" and args[0].positive)
     )
     defined = op in _KEEP_FINITE or (op in ("log", "true_divide") and args[-1].positive)
-    kernel = kernel_named(op)
-    assert kernel is not None, op
     finite = positive or (finite and defined)
-    return apply(op, kernel, args, finite=finite, positive=positive, elementwise=True)
+    return apply(op, kernel_named(op), args, finite=finite, positive=positive, elementwise=True)
 
 
 def _compact(x: Expr) -> Expr:

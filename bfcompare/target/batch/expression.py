@@ -1,7 +1,8 @@
 """Array expressions with a leading particle axis, and the operations that only move entries."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ Shape = tuple[int, ...]
 MOVES = frozenset({"reshape", "transpose", "broadcast", "take"})
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Expr:
     """The value of ``kernel(*args, *detail)`` for each particle.
 
@@ -30,24 +31,20 @@ class Expr:
     finite: bool = False
     positive: bool = False
     elementwise: bool = False
+    shape: Shape = field(init=False)
+    size: int = field(init=False)
+    constant: bool = field(init=False)
 
-    @property
-    def shape(self) -> Shape:
-        return self.probe.shape[1:]
-
-    @property
-    def size(self) -> int:
-        return self.probe.size
-
-    @property
-    def constant(self) -> bool:
-        return self.op == "constant"
+    def __post_init__(self) -> None:
+        self.shape, self.size = self.probe.shape[1:], self.probe.size
+        self.constant = self.op == "constant"
 
     @property
     def value(self) -> NDArray[Any]:
         return self.probe[0, ...]
 
 
+@cache
 def widest(dtype: Any) -> np.dtype[Any]:
     """All arithmetic is in double precision, whatever the model was built in."""
     kind = np.dtype(dtype).kind
@@ -57,7 +54,9 @@ def widest(dtype: Any) -> np.dtype[Any]:
 def constant(value: ArrayLike) -> Expr:
     array = np.asarray(value)
     array = array.astype(widest(array.dtype), copy=False)
-    low, high = (array.min(), array.max()) if array.size > 1 else (array.sum(),) * 2
+    low, high = (
+        (array.min(), array.max()) if array.size > 1 else (array.item() if array.size else 0,) * 2
+    )
     finite = bool(-np.inf < low and high < np.inf)
     return Expr("constant", array[None], finite=finite, positive=finite and bool(low > 0))
 
@@ -126,7 +125,7 @@ def reshape(x: Expr, shape: Shape) -> Expr:
 
 def pad(x: Expr, ndim: int) -> Expr:
     """Add leading axes, as broadcasting would if the particle axis were not in the way."""
-    return reshape(x, (1,) * (ndim - len(x.shape)) + x.shape)
+    return x if len(x.shape) >= ndim else reshape(x, (1,) * (ndim - len(x.shape)) + x.shape)
 
 
 def transpose(x: Expr, order: Sequence[int]) -> Expr:

@@ -74,7 +74,7 @@ def compiled(output: Variable[Any, Any], inputs: dict[Variable[Any, Any], Expr])
     """Leave a whole graph to PyTensor's compiler."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Numba will use object mode")
-        function = pm.compile(list(inputs), [output], allow_input_downcast=True)
+        function = pm.compile(list(inputs), [output], random_seed=False, allow_input_downcast=True)
     if all(x.constant for x in inputs.values()):
         return constant(function(*map(plain, inputs.values()))[0])
     return each_particle(lambda values: function(*values), list(inputs.values()))[0]

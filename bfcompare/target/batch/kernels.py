@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 
 def sigmoid(x: Array, out: Array | None = None) -> Array:
-    out = np.negative(x, out=out)
+    out = np.negative(x, out=np.empty(x.shape) if out is None else out)
     np.exp(out, out=out)
     out += 1
     return np.reciprocal(out, out=out)
@@ -18,8 +18,7 @@ def sigmoid(x: Array, out: Array | None = None) -> Array:
 
 def softplus(x: Array, out: Array | None = None) -> Array:
     if x.max(initial=0) < 700:  # exp cannot overflow, which saves three passes
-        out = np.exp(x, out=out)
-        return np.log1p(out, out=out)
+        return np.log1p(np.exp(x, out=out), out=out)
     return np.add(np.log1p(np.exp(-np.abs(x))), np.maximum(x, 0), out=out)
 
 

@@ -37,7 +37,12 @@ def degrees(output: Expr, inputs: Collection[Expr]) -> dict[Expr, int]:
         elif node.op in ("multiply", "matmul"):
             degree[node] = min(sum(of_args), _NONLINEAR)
         else:
-            fixed = {"true_divide": [1], "solve": [0], "where": [0], "gather": range(1, len(of_args))}
+            fixed = {
+                "true_divide": [1],
+                "solve": [0],
+                "where": [0],
+                "gather": range(1, len(of_args)),
+            }
             linear = node.op in _LINEAR or (
                 node.op in fixed and not any(of_args[i] for i in fixed[node.op])
             )

@@ -1,7 +1,7 @@
 """Translate a PyTensor graph for one particle into expressions for many."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce, singledispatch
+from functools import cache, reduce, singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from pytensor.compile.ops import ViewOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.conditional.op import IfElse
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
@@ -23,7 +23,7 @@ from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.random.type import RandomGeneratorType
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogSumExp
@@ -70,18 +70,18 @@ class Tracer:
     def batched(self, output: Var) -> Any:
         known, stack = self._known, [output]
         while stack:
-            variable = stack[-1]
+            variable = stack.pop()
             node = variable.owner
             if variable in known:
-                stack.pop()
-            elif isinstance(variable.type, RandomType):
+                continue
+            if type(variable.type) is RandomGeneratorType:
                 known[variable] = RANDOM
             elif node is None:
                 known[variable] = _leaf(variable)
-            elif isinstance(node.op, Shape) and None not in node.inputs[0].type.shape:
+            elif type(node.op) is Shape and None not in node.inputs[0].type.shape:
                 known[variable] = constant(np.array(node.inputs[0].type.shape, dtype=int))
             elif waiting := [arg for arg in node.inputs if arg not in known]:
-                stack.extend(waiting)
+                stack += [variable, *waiting]
             else:
                 results = _translate(node.op, node, *(known[arg] for arg in node.inputs))
                 results = results if isinstance(results, list) else [results]
@@ -90,10 +90,23 @@ class Tracer:
         return known[output]
 
 
-def substitute(inputs: Sequence[Var], outputs: Sequence[Var], args: Sequence[Any]) -> list[Any]:
-    """Translate a graph with these arguments in place of its inputs."""
-    tracer = Tracer(dict(zip(inputs, args, strict=True)))
-    return [tracer.batched(output) for output in outputs]
+class Template:
+    """A graph that is translated many times, with different arguments in place of its inputs."""
+
+    def __init__(self, inputs: Sequence[Var], outputs: Sequence[Var]) -> None:
+        self._inputs, self._outputs = inputs, outputs
+        self._fixed: dict[Var, Any] = {}
+
+    def __call__(self, args: Sequence[Any]) -> list[Any]:
+        tracer = Tracer(self._fixed | dict(zip(self._inputs, args, strict=True)))
+        results = [tracer.batched(output) for output in self._outputs]
+        if not self._fixed:
+            varying = set(self._inputs)
+            for node in toposort(self._outputs):
+                varying.update(node.outputs if not varying.isdisjoint(node.inputs) else ())
+            known = tracer._known.items()
+            self._fixed = {v: x for v, x in known if v not in varying and not _varies(x)}
+        return results
 
 
 def _leaf(variable: Var) -> Any:
@@ -122,7 +135,9 @@ def _integers(*args: Expr) -> tuple[int, ...]:
 def _translate(op: Any, node: Apply[Any], *args: Any) -> Any:
     def run(values: list[Any]) -> list[Any]:
         typed = zip(values, node.inputs, strict=True)
-        values = [v.astype(i.dtype, copy=False) if isinstance(v, np.ndarray) else v for v, i in typed]
+        values = [
+            v.astype(i.dtype, copy=False) if isinstance(v, np.ndarray) else v for v, i in typed
+        ]
         return foreign.perform(node, values)
 
     varying = [arg for arg in args if _varies(arg)]
@@ -140,26 +155,31 @@ def _translate(op: Any, node: Apply[Any], *args: Any) -> Any:
 _generic: Callable[..., Any] = _translate.dispatch(object)
 
 
+@cache
+def _numpy_name(scalar_op: type) -> str:
+    spec = getattr(scalar_op, "nfunc_spec", None)
+    name = spec[0].rpartition(".")[2] if spec else scalar_op.__name__.lower()
+    return {"expit": "sigmoid", "around": "rint"}.get(name, name)
+
+
 @_translate.register
 def _(op: Elemwise, node: Apply[Any], *args: Expr) -> Any:
-    scalar, dtype = op.scalar_op, widest(node.outputs[0].dtype)
-    spec = getattr(scalar, "nfunc_spec", None)
-    name = spec[0].rpartition(".")[2] if spec else type(scalar).__name__.lower()
-    name = {"expit": "sigmoid", "around": "rint"}.get(name, name)
-    if isinstance(scalar, ps.Switch):
+    scalar, dtype = op.scalar_op, widest(node.outputs[0].type.dtype)
+    name = _numpy_name(type(scalar))
+    if name == "where":
         condition = cast(args[0], np.dtype(bool))
         return call("where", condition, cast(args[1], dtype), cast(args[2], dtype))
-    if isinstance(scalar, ps.Second):
+    if name == "second":
         return ex.broadcast(args[1], np.broadcast_shapes(args[0].shape, args[1].shape))
-    if dtype == bool and not isinstance(scalar, ps.Cast):
+    if dtype == bool and name != "cast":
         name = {"multiply": "bitwise_and", "add": "bitwise_or"}.get(name, name)
-    elif dtype.kind == "f" or isinstance(scalar, ps.Cast):
+    elif dtype.kind == "f" or name == "cast":
         args = tuple(cast(arg, dtype) for arg in args)
     else:
         args = tuple(cast(arg, dtype) if arg.probe.dtype == bool else arg for arg in args)
-    if isinstance(scalar, ps.Cast | ps.Identity):
+    if name in ("cast", "identity"):
         return args[0]
-    if isinstance(scalar, ps.Clip):
+    if name == "clip":
         return call("minimum", call("maximum", args[0], args[1]), args[2])
     if name in ("add", "multiply", "bitwise_and", "bitwise_or"):
         return reduce(lambda a, b: call(name, a, b), args)
@@ -321,7 +341,7 @@ def _(op: Any, node: Apply[Any], *args: Expr) -> Any:
 
 @_translate.register
 def _(op: OpFromGraph, node: Apply[Any], *args: Any) -> list[Any]:
-    return substitute(op.inner_inputs, op.inner_outputs, args)
+    return Template(op.inner_inputs, op.inner_outputs)(args)
 
 
 @_translate.register
@@ -349,11 +369,12 @@ def _(op: Scan, node: Apply[Any], *args: Any) -> list[Any]:
     series = [[row(x, i) for i in range(-min(lag))] for x, lag in zip(starts, lags, strict=True)]
     series += [[] for _ in range(info.n_nit_sot)]
     carried = list(op.outer_untraced_sit_sot(args))
+    body = Template(op.inner_inputs, op.inner_outputs)
     for step in range(steps):
         now = [row(x, step) for x in op.outer_seqs(args)]
         past = [values[i] for values, lag in zip(series, lags, strict=False) for i in lag]
         inputs = [*now, *past, *carried, *op.outer_non_seqs(args)]
-        outputs = substitute(op.inner_inputs, op.inner_outputs, inputs)
+        outputs = body(inputs)
         for values, output in zip(series, outputs, strict=False):
             values.append(output)
         carried = outputs[len(series) :]

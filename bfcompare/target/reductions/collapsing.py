@@ -20,7 +20,11 @@ class Collapsed:
 
     def __init__(self, whole: Integrand, block: Conditional) -> None:
         self._whole, self._block = whole, block
-        self.discrete, self.cost, self.foreign = whole.discrete[~block.rows], block.cost, whole.foreign
+        self.discrete, self.cost, self.foreign = (
+            whole.discrete[~block.rows],
+            block.cost,
+            whole.foreign,
+        )
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         size = self._block.size
@@ -42,8 +46,12 @@ class Collapsed:
         """Whether the density does fall away from the block's mode as a Gaussian's must."""
         rng = np.random.default_rng(0)
         points, noise = self.draw(8, rng), rng.standard_normal((self._block.size, 8))
-        mode, moved = (np.add(*self._whole(self._block.place(points, x)[0])) for x in (0 * noise, noise))
-        return bool(np.isclose(mode - moved, 0.5 * np.square(noise).sum(axis=0), rtol=1e-4).sum() >= 2)
+        mode, moved = (
+            np.add(*self._whole(self._block.place(points, x)[0])) for x in (0 * noise, noise)
+        )
+        return bool(
+            np.isclose(mode - moved, 0.5 * np.square(noise).sum(axis=0), rtol=1e-4).sum() >= 2
+        )
 
 
 def collapsed(integrand: Integrand) -> Collapsed | None:
@@ -52,7 +60,9 @@ def collapsed(integrand: Integrand) -> Collapsed | None:
     residual = None
     for parameter in candidates(integrand):
         try:
-            residual = residuals(integrand.log_density, [p.coordinates for p in [*block, parameter]])
+            residual = residuals(
+                integrand.log_density, [p.coordinates for p in [*block, parameter]]
+            )
         except NotGaussian:
             continue
         block.append(parameter)

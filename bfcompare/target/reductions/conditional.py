@@ -19,7 +19,8 @@ _MOST_WORK = 4e6
 def candidates(integrand: Integrand) -> list[Parameter]:
     """The parameters that might be Gaussian, largest first."""
     real = [p for p in integrand.parameters if not (p.discrete or p.value.positive)]
-    return sorted(real, key=lambda parameter: -parameter.coordinates.size)
+    enough = sum(parameter.coordinates.size for parameter in real) >= FEWEST
+    return sorted(real, key=lambda parameter: -parameter.coordinates.size) if enough else []
 
 
 class Conditional:
@@ -29,11 +30,17 @@ class Conditional:
         inner = [p.coordinates for p in whole.parameters if p in block]
         outer = [p.coordinates for p in whole.parameters if p not in block]
         #: Which of the whole integrand's rows are the block's.
-        self.rows = np.repeat([p in block for p in whole.parameters], [x.size for x in whole.inputs])
+        self.rows = np.repeat(
+            [p in block for p in whole.parameters], [x.size for x in whole.inputs]
+        )
         self.size = int(self.rows.sum())
-        bases = [term for p, term in zip(whole.parameters, whole.bases, strict=True) if p not in block]
+        bases = [
+            term for p, term in zip(whole.parameters, whole.bases, strict=True) if p not in block
+        ]
         #: The log prior of the others.
-        self.base = Program([add_all(bases)], outer) if set(inner).isdisjoint(ancestry(bases)) else None
+        self.base = (
+            Program([add_all(bases)], outer) if set(inner).isdisjoint(ancestry(bases)) else None
+        )
 
         fixed = fixed_parts(residual, inner)
         linear_part, stand_ins = cut_at(residual, fixed)
@@ -74,7 +81,9 @@ class Conditional:
         table = np.empty((count, size + 1, size + fixed.shape[1]))
         table[..., :size] = np.eye(size + 1, size) * self._steps
         table[..., size:] = fixed[:, None]
-        values = self._residual(table.reshape(count * (size + 1), -1))[0].reshape(count, size + 1, -1)
+        values = self._residual(table.reshape(count * (size + 1), -1))[0].reshape(
+            count, size + 1, -1
+        )
         values[:, :-1] -= values[:, -1:]
         gram = values @ values.mT
         gram[:, -1, -1] = 2 * gram[:, -1, -1] + 1  # the last pivot is not used, but must exist

@@ -41,7 +41,9 @@ class Recentred:
     def __call__(self, points: Array) -> tuple[Array, Array]:
         others, noise = points[~self._block.rows], points[self._block.rows]
         full, log_jacobian = self._block.place(others, noise)
-        base = self._block.base(others.T)[0] - 0.5 * (np.square(noise) + np.log(2 * np.pi)).sum(axis=0)
+        base = self._block.base(others.T)[0] - 0.5 * (np.square(noise) + np.log(2 * np.pi)).sum(
+            axis=0
+        )
         return base, np.add(*self._whole(full)) + log_jacobian - base
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
@@ -73,7 +75,9 @@ def recentred(integrand: Integrand, explore: Callable[[], Array]) -> Recentred |
     program = Program([given_effects], [*stand_ins, *integrand.inputs])
 
     def log_f(offsets: Array) -> Array:
-        return program(np.hstack([centre + spread * offsets, np.tile(typical, (len(offsets), 1))]))[0]
+        return program(np.hstack([centre + spread * offsets, np.tile(typical, (len(offsets), 1))]))[
+            0
+        ]
 
     gradient, curvature = derivatives(log_f, effect.size)
     if not np.isfinite(curvature).all():
@@ -81,7 +85,9 @@ def recentred(integrand: Integrand, explore: Callable[[], Array]) -> Recentred |
     heights, axes = np.linalg.eigh(curvature)
     roots = np.sqrt(np.maximum(heights, 1e-4))
     matrix = roots[:, None] * axes.T / spread
-    misfit = call("subtract", linear(matrix, effect), constant(matrix @ centre + gradient @ axes / roots))
+    misfit = call(
+        "subtract", linear(matrix, effect), constant(matrix @ centre + gradient @ axes / roots)
+    )
     conditional = Conditional(integrand, block, concatenate([prior, misfit]))
     return Recentred(integrand, conditional) if conditional.usable else None
 
@@ -102,7 +108,9 @@ def _latent_block(integrand: Integrand) -> list[Parameter]:
             residuals(add_all([p.log_prior for p in [*block, parameter]]), inputs)
         except NotGaussian:
             continue
-        now = {node for node, degree in degrees(integrand.log_density, inputs).items() if degree == 1}
+        now = {
+            node for node, degree in degrees(integrand.log_density, inputs).items() if degree == 1
+        }
         if straight <= now:
             block, straight = [*block, parameter], now
     return block

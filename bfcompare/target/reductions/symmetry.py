@@ -89,7 +89,9 @@ def folded(integrand: Integrand) -> Folded | None:
         return None
     starts = np.cumsum([0] + [x.size for x in integrand.inputs])
     for labels in sorted(lengths, reverse=True):
-        parts = (_labelled(*pair, labels) for pair in zip(integrand.parameters, starts, strict=False))
+        parts = (
+            _labelled(*pair, labels) for pair in zip(integrand.parameters, starts, strict=False)
+        )
         members = integrand.discrete & ((points >= 0) & (points < labels)).all(axis=1)
         symmetry = _Symmetry(labels, [part for part in parts if part], np.flatnonzero(members))
         # A swap and a rotation generate every permutation.

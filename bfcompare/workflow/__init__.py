@@ -1,0 +1,1 @@
+"""Many comparisons at once: over priors, over time, over simulated studies and over subsets."""

@@ -1,0 +1,262 @@
+"""What evidence a study is likely to give, before it is run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bfcompare.errors import ModelError, unknown_name
+from bfcompare.estimation import Seed, resolve_seed, warn_if_unreliable
+from bfcompare.families.common.data import counts
+from bfcompare.present.numbers import from_log, with_error
+from bfcompare.present.pages import Displayed, Page
+from bfcompare.workflow import rows
+from bfcompare.workflow.points import Method, require_options
+from bfcompare.workflow.studies import (
+    Build,
+    Study,
+    analyse,
+    from_function,
+    from_hypothesis,
+    troubles,
+)
+from bfcompare.workflow.sweeps import log_threshold
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_OUTCOMES = "compelling", "misleading", "inconclusive"
+
+
+class SampleSize(NamedTuple):
+    n: int
+    mcse: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Design(Displayed):
+    """Simulated Bayes factors for the true hypothesis over another.
+
+    Evidence is compelling if the Bayes factor reaches the threshold, misleading if it reaches the
+    reciprocal, and otherwise inconclusive, as it is if the analysis fails.
+
+    Attributes
+    ----------
+    log_bayes_factors : pandas.DataFrame
+        A row for each study and a column for each n.
+    hypothesis, over : str
+    threshold : float
+    problems : tuple of str
+
+    Examples
+    --------
+    >>> prior = pm.Normal.dist(0, 1)
+    >>> plan = bf.design(
+    ...     lambda x: bf.families.normal_mean(x, sigma=1, prior=prior),
+    ...     lambda n, rng: rng.normal(0.5, 1, n),
+    ...     n=[20, 40, 60, 80],
+    ...     hypothesis="alternative",
+    ...     random_seed=1,
+    ... )
+    >>> 50 < plan.n_for(0.8).n < 70
+    True
+    """
+
+    log_bayes_factors: pd.DataFrame
+    hypothesis: str
+    over: str
+    threshold: float
+    problems: tuple[str, ...] = ()
+
+    @property
+    def fixed(self) -> pd.DataFrame:
+        """For each fixed n: the chance of each outcome, and the Bayes factor's distribution."""
+        logs = self.log_bayes_factors
+        with np.errstate(invalid="ignore", over="ignore"):
+            figures = _with_errors({"mean_log": logs})
+            figures.insert(0, "geometric_mean", np.exp(figures["mean_log"]))
+            for level in (0.05, 0.5, 0.95):
+                reach = np.sqrt(level * (1 - level) / len(logs))
+                low, middle, high = (
+                    logs.quantile(np.clip(level + k * reach, 0, 1)) for k in (-1, 0, 1)
+                )
+                figures[f"log_{level:.0%}"], figures[f"log_{level:.0%}_mcse"] = (
+                    middle,
+                    (high - low) / 2,
+                )
+        return _chances(self._signs).join(figures)
+
+    @property
+    def stopping(self) -> pd.DataFrame:
+        """For a study that looks at each n and stops at the threshold, by the largest n allowed."""
+        signs, sizes = self._signs, self.log_bayes_factors.columns.to_numpy()
+        stopped = (signs != 0).cummax(axis=1)
+        first = stopped.to_numpy().argmax(axis=1)
+        outcomes = stopped.mul(signs.to_numpy()[np.arange(len(signs)), first], axis=0)
+        used = pd.DataFrame(np.where(stopped, sizes[first, None], sizes), columns=signs.columns)
+        return _chances(outcomes).join(_with_errors({"expected_n": used})).rename_axis("largest n")
+
+    def n_for(self, chance: float, *, stopping: bool = False) -> SampleSize:
+        """The n, interpolated, from which compelling evidence has this chance, and its error."""
+        table = self.stopping if stopping else self.fixed
+        rising = table["compelling"][::-1].cummin()[::-1]
+        if not rising.iloc[0] <= chance <= rising.iloc[-1]:
+            raise ModelError(
+                f"The chance of compelling evidence runs from {rising.iloc[0]:.2f} to "
+                f"{rising.iloc[-1]:.2f} over these n, so {chance} lies outside. Simulate a wider range."
+            )
+        error = np.sqrt(chance * (1 - chance) / len(self.log_bayes_factors))
+        low, middle, high = np.interp([chance - error, chance, chance + error], rising, table.index)
+        return SampleSize(int(np.ceil(middle)), float(high - low) / 2)
+
+    def plot(self, *, stopping: bool = False, ax: "Axes | None" = None) -> "Axes":
+        """Plot the chance of each outcome against n."""
+        from bfcompare.present import plots  # slow to import
+
+        labels = {
+            "compelling": f'for "{self.hypothesis}"',
+            "misleading": f'for "{self.over}" (misleading)',
+            "inconclusive": "inconclusive",
+        }
+        ax = plots.chances(self.stopping if stopping else self.fixed, labels, ax)
+        return plots.flagged(ax, ["some studies"] * bool(self.problems))
+
+    @property
+    def _signs(self) -> pd.DataFrame:
+        logs, level = self.log_bayes_factors, np.log(self.threshold)
+        return (logs >= level).astype(int) - (logs <= -level).astype(int)
+
+    def _page(self) -> Page:
+        fixed, last = self.fixed, self.stopping.iloc[-1]
+        columns = {
+            "n": [f"{n:,}" for n in fixed.index],
+            "geometric mean": list(map(from_log, fixed["mean_log"], fixed["mean_log_mcse"])),
+            **{
+                name: list(map(with_error, fixed[name], fixed[f"{name}_mcse"]))
+                for name in _OUTCOMES
+            },
+        }
+        outcomes = ", ".join(
+            f"{name} {with_error(last[name], last[f'{name}_mcse'])}" for name in _OUTCOMES
+        )
+        lines = [
+            f"Compelling is at least {self.threshold:g}, and misleading at most 1/{self.threshold:g}.",
+            f"Stopping at the first of these n that gives either: {outcomes}; expected n "
+            f"{with_error(last['expected_n'], last['expected_n_mcse'])}.",
+        ]
+        studies = f"{len(self.log_bayes_factors):,} simulated studies"
+        return Page(
+            f'Bayes factors for "{self.hypothesis}" over "{self.over}" in {studies}',
+            columns,
+            lines,
+            self.problems,
+        )
+
+
+def _with_errors(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    pairs = ({name: table.mean(), f"{name}_mcse": table.sem()} for name, table in tables.items())
+    return pd.DataFrame({name: column for pair in pairs for name, column in pair.items()})
+
+
+def _chances(signs: pd.DataFrame) -> pd.DataFrame:
+    table = _with_errors(
+        {name: signs == sign for name, sign in zip(_OUTCOMES, (1, -1, 0), strict=True)}
+    )
+    errors = [f"{name}_mcse" for name in _OUTCOMES]
+    table[errors] = table[errors].clip(lower=1 / len(signs))  # never seen is not impossible
+    return table
+
+
+def design(
+    build: Build,
+    truth: Callable[[int, np.random.Generator], Any] | str,
+    n: int | Sequence[int],
+    *,
+    hypothesis: str | None = None,
+    over: str | None = None,
+    like: Any = None,
+    threshold: float = 10.0,
+    studies: int = 1000,
+    method: Method = "auto",
+    target_mcse: float | None = None,
+    random_seed: Seed = None,
+    n_jobs: int | None = None,
+    progressbar: bool = True,
+) -> Design:
+    """Simulate studies, and analyse them with the hypotheses that the real data will get.
+
+    Parameters
+    ----------
+    build : callable
+        Takes data and returns the hypotheses, as in `sequential`.
+    truth : callable or str
+        ``truth(n, rng)`` returns n rows of data. A hypothesis's name draws from its prior predictive.
+    n : int or sequence of int
+        The sizes at which each study is analysed.
+    hypothesis : str, optional
+        The hypothesis that is right under `truth`, if that is a function.
+    over : str, optional
+        The hypothesis to weigh it against, if there are more than two.
+    like : optional
+        If `truth` is a name and `build` takes anything but one flat array: data of that form, with
+        at least the largest n rows. Its observed values are replaced and its predictors kept.
+    threshold : float
+        The Bayes factor that counts as compelling.
+    studies : int
+    method, target_mcse, random_seed, n_jobs, progressbar
+        As in `sensitivity`.
+
+    Returns
+    -------
+    Design
+
+    Examples
+    --------
+    >>> prior = pm.Normal.dist(0, 1)
+    >>> def build(x):
+    ...     return bf.families.normal_mean(x, sigma=1, prior=prior)
+    >>> plan = bf.design(build, "null", n=[50, 500], studies=200, random_seed=1)
+    >>> plan.fixed["compelling"].round(1).tolist()
+    [0.0, 0.8]
+    """
+    require_options(method, target_mcse)
+    log_threshold(threshold)
+    sizes, seed = sorted(set(counts("n", n).tolist())), resolve_seed(random_seed)
+    if sizes[0] < 1 or studies < 2:
+        raise ModelError("Every n must be at least 1, and there must be at least 2 studies.")
+    if isinstance(truth, str):
+        like = np.ones(sizes[-1]) if like is None else like
+        if rows.length(like) < sizes[-1]:
+            raise ModelError(
+                f"like has {rows.length(like)} rows, but the largest n is {sizes[-1]}."
+            )
+        simulated = from_hypothesis(build, truth, rows.first(like, sizes[-1]), studies, seed)
+    else:
+        simulated = [
+            partial(from_function, truth, sizes[-1], seed, index) for index in range(studies)
+        ]
+    true, over = _pair(
+        build, simulated[0], hypothesis or (truth if isinstance(truth, str) else None), over
+    )
+    found = analyse(build, simulated, sizes, method, target_mcse, seed, n_jobs, progressbar)
+    logs = [[row[true].log_z - row[over].log_z for row in study] for study in found]
+    problems = troubles([row for study in found for row in study])
+    warn_if_unreliable({true: problems})
+    table = pd.DataFrame(logs, columns=pd.Index(sizes, name="n")).rename_axis("study")
+    return Design(table, true, over, threshold, problems)
+
+
+def _pair(build: Build, study: Study, true: str | None, over: str | None) -> tuple[str, str]:
+    names = list(build(study()))
+    if true is None:
+        raise ModelError(f"Say which of {names} is right under this truth, with hypothesis=.")
+    for name in (true, over or true):
+        if name not in names:
+            raise unknown_name(name, names)
+    others = [name for name in names if name != true and over in (None, name)]
+    if len(others) != 1:
+        raise ModelError(f'Say which other one of {names} to weigh "{true}" against, with over=.')
+    return true, others[0]

@@ -1,0 +1,117 @@
+"""The hypotheses that a builder returns at each point of a sweep, and their evidence."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+
+from bfcompare.comparability import require_same_data
+from bfcompare.errors import ModelError
+from bfcompare.estimation import generator_for
+from bfcompare.hypothesis import as_hypotheses, naming
+from bfcompare.integration import DEFAULT_TARGET, Problem, prepare, require_target
+from bfcompare.workflow.parallel import run_all
+from bfcompare.workflow.walking import Reading, failure, walk
+
+Method = Literal["auto", "smc"]
+Row = dict[str, Reading]
+
+#: Points are shared out in runs of this many, however many workers there are.
+_SEGMENT = 50
+
+
+class Point:
+    """One call of a builder. It is read at once, as the builder may reuse a model with new data."""
+
+    def __init__(self, build: Callable[[], Mapping[str, Any]], method: Method) -> None:
+        self._build, self._method = build, method
+        self._kept: dict[str, Problem | Reading] | Exception | None = None
+
+    def read(self) -> dict[str, Problem | Reading] | Exception:
+        if self._kept is not None:
+            return self._kept
+        try:
+            found: Any = self._read()
+        except Exception as error:  # one point's failure must not lose the rest
+            found = error
+        # Keep what is small, for which reading is much of the cost. The rest would fill memory.
+        small = isinstance(found, Exception) or all(_is_small(item) for item in found.values())
+        self._kept = found if small else None
+        return found
+
+    def _read(self) -> dict[str, Problem | Reading]:
+        hypotheses, found = as_hypotheses(self._build()), {}
+        if len(hypotheses) < 2:
+            raise ModelError("The builder must return at least two hypotheses.")
+        for name, hypothesis in hypotheses.items():
+            with naming(name):
+                exact = hypothesis.exact_log_z if self._method == "auto" else None
+                found[name] = (
+                    prepare(hypothesis).problem if exact is None else Reading(exact, exact=True)
+                )
+        require_same_data(hypotheses)
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process reads it afresh."""
+        return vars(self) | {"_kept": None}
+
+
+def _is_small(item: Problem | Reading) -> bool:
+    return isinstance(item, Reading) or item.whole.footprint < 100_000
+
+
+def require_options(method: str, target_mcse: float | None) -> None:
+    require_target(target_mcse)
+    if method not in ("auto", "smc"):
+        raise ModelError(f'method must be "auto" or "smc", not {method!r}.')
+
+
+def names_of(points: Sequence[Point]) -> list[str]:
+    """The names that every point must share. If no point can be built, the first one's error."""
+    names: list[str] = []
+    for point in points:
+        if isinstance(found := point.read(), Exception):
+            continue
+        if names and set(found) != set(names):
+            raise ModelError(
+                f"The builder returned hypotheses {names} at one point and {list(found)} at "
+                "another. Give them the same names at every point."
+            )
+        names = names or list(found)
+    if not names:
+        raise next(error for point in points if isinstance(error := point.read(), Exception))
+    return names
+
+
+def rows_of(
+    points: Sequence[Point], names: Sequence[str], target_mcse: float | None, *seed: int
+) -> list[Row]:
+    """Walk these points, in order, on this process."""
+    built = [point.read() for point in points]
+    columns = {}
+    for name in names:
+        missing = failure(ModelError(f'The builder returned no hypothesis "{name}".'))
+        steps = [failure(b) if isinstance(b, Exception) else b.get(name, missing) for b in built]
+        sampled = any(isinstance(step, Problem) for step in steps)
+        columns[name] = (
+            walk(steps, target_mcse or DEFAULT_TARGET, generator_for(name, *seed))
+            if sampled
+            else steps
+        )
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def sweep(
+    points: Sequence[Point],
+    label: str,
+    target_mcse: float | None,
+    seed: int,
+    n_jobs: int | None,
+    progressbar: bool,
+) -> list[Row]:
+    names = names_of(points)
+    tasks = [
+        partial(rows_of, points[start : start + _SEGMENT], names, target_mcse, seed, start)
+        for start in range(0, len(points), _SEGMENT)
+    ]
+    return [row for rows in run_all(tasks, label, n_jobs, progressbar) for row in rows]

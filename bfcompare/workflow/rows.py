@@ -1,0 +1,44 @@
+"""Data as rows: an array, a list or a table, or several of them in a tuple or mapping."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bfcompare.errors import ModelError
+
+
+def groups(data: Any) -> list[Any]:
+    if isinstance(data, Mapping):
+        return list(data.values())
+    return list(data) if _is_grouped(data) else [data]
+
+
+def _is_grouped(data: Any) -> bool:
+    """A list of lists could be rows, so only a tuple, or a list of arrays, is read as groups."""
+    arrays = (np.ndarray, pd.Series, pd.DataFrame, *([list] if isinstance(data, tuple) else []))
+    return (
+        isinstance(data, tuple | list) and bool(data) and all(isinstance(x, arrays) for x in data)
+    )
+
+
+def each_group(data: Any, function: Callable[[Any], Any]) -> Any:
+    if isinstance(data, Mapping):
+        return {name: function(group) for name, group in data.items()}
+    return type(data)(map(function, data)) if _is_grouped(data) else function(data)
+
+
+def length(data: Any) -> int:
+    """The number of rows in the longest group."""
+    if not all(hasattr(group, "__len__") for group in groups(data)):
+        raise ModelError("data must be an array, list or DataFrame, or a tuple or mapping of them.")
+    return max(map(len, groups(data)), default=0)
+
+
+def first(data: Any, count: int) -> Any:
+    return each_group(data, lambda group: getattr(group, "iloc", group)[:count])
+
+
+def called_on_first(build: Callable[[Any], Any], data: Any, count: int) -> Any:
+    return build(first(data, count))

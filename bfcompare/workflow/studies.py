@@ -1,0 +1,144 @@
+"""Simulate studies, and analyse each as the real one will be."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pymc.pytensorf import extract_obs_data
+
+from bfcompare.errors import ModelError, unknown_name
+from bfcompare.hypothesis import Hypothesis, as_hypotheses, naming
+from bfcompare.simulation import prior_data
+from bfcompare.workflow import rows
+from bfcompare.workflow.parallel import run_all
+from bfcompare.workflow.points import Method, Point, Row, names_of, rows_of
+
+Build = Callable[[Any], Mapping[str, Any]]
+#: Returns one study's data.
+Study = Callable[[], Any]
+
+
+def from_function(
+    simulate: Callable[[int, np.random.Generator], Any], size: int, *seed: int
+) -> Any:
+    data = simulate(size, np.random.default_rng(seed))
+    if rows.length(data) != size:
+        raise ModelError(f"truth({size}, rng) must return {size} rows, not {rows.length(data)}.")
+    return data
+
+
+def from_hypothesis(build: Build, name: str, like: Any, count: int, seed: int) -> list[Study]:
+    """Studies in the form of `like`, with its observed values drawn from a prior predictive."""
+
+    def drawn(data: Any, count: int) -> tuple[Hypothesis, list[Any]]:
+        hypotheses = as_hypotheses(build(data))
+        if name not in hypotheses:
+            raise unknown_name(name, hypotheses)
+        with naming(name):
+            return hypotheses[name], prior_data(
+                hypotheses[name], count, np.random.default_rng([seed, *name.encode()])
+            )
+
+    hypothesis, variables = drawn(like, count)
+    places = _places(like, _observed(hypothesis))
+    flat = np.hstack([variable.reshape(count, -1) for variable in variables])
+    studies = [partial(_filled, like, places, values) for values in flat]
+    # The model must take the new values as its data, and must not otherwise depend on them.
+    again, variables = drawn(studies[0](), 1)
+    same = np.array_equal(_observed(again), flat[0]) and np.array_equal(
+        *(np.hstack([v[0].ravel() for v in vs]) for vs in (variables, drawn(like, 1)[1]))
+    )
+    if not same:
+        raise _not_simulable()
+    return list(studies)
+
+
+def _observed(hypothesis: Hypothesis) -> Any:
+    model = hypothesis.model
+    return np.hstack(
+        [np.ravel(extract_obs_data(model.rvs_to_values[rv])) for rv in model.observed_RVs]
+    )
+
+
+def _columns(data: Any) -> list[Any]:
+    return [data[name] for name in data] if isinstance(data, pd.DataFrame) else rows.groups(data)
+
+
+def _places(like: Any, observed: Any) -> dict[int, slice]:
+    """Which columns or groups are observed, and where each lies among the observed values."""
+    columns, places, start = _columns(like), {}, 0
+    while start < len(observed):
+        for index, column in enumerate(columns):
+            place = slice(start, start + np.size(column))
+            if (
+                index not in places
+                and np.size(column)
+                and np.array_equal(np.ravel(column), observed[place])
+            ):
+                places[index], start = place, place.stop
+                break
+        else:
+            raise _not_simulable()
+    return places
+
+
+def _filled(like: Any, places: dict[int, slice], values: Any) -> Any:
+    columns = iter(
+        values[places[index]].reshape(np.shape(column)) if index in places else column
+        for index, column in enumerate(_columns(like))
+    )
+    if isinstance(like, pd.DataFrame):
+        return pd.DataFrame(dict(zip(like, columns, strict=True)), like.index)
+    return rows.each_group(like, lambda _: next(columns))
+
+
+def _not_simulable() -> ModelError:
+    return ModelError(
+        "Data can be drawn from a hypothesis only if its model observes them as they are given, and "
+        "uses them nowhere else: not as a summary, a lag or the scale of a prior. Write the model "
+        "that way, or give bf.design a function that simulates the data."
+    )
+
+
+def analyse(
+    build: Build,
+    studies: Sequence[Study],
+    sizes: Sequence[int],
+    method: Method,
+    target_mcse: float | None,
+    seed: int,
+    n_jobs: int | None,
+    progressbar: bool,
+) -> list[list[Row]]:
+    """The evidence in each study after each number of rows."""
+
+    def points(study: Study) -> list[Point]:
+        data = study()
+        return [Point(partial(rows.called_on_first, build, data, n), method) for n in sizes]
+
+    def part(chosen: Sequence[Study], start: int) -> list[list[Row]]:
+        return [
+            rows_of(points(s), names, target_mcse, seed, i) for i, s in enumerate(chosen, start)
+        ]
+
+    names = names_of([point for study in studies[:3] for point in points(study)])
+    step = max(1, len(studies) // 64)
+    tasks = [
+        partial(part, studies[start : start + step], start)
+        for start in range(0, len(studies), step)
+    ]
+    return [study for found in run_all(tasks, "studies", n_jobs, progressbar) for study in found]
+
+
+def troubles(readings: Sequence[Row]) -> tuple[str, ...]:
+    found = [
+        problem
+        for row in readings
+        if (problem := next((r.problem for r in row.values() if r.problem), ""))
+    ]
+    return tuple(
+        f"{len(found):,} of {len(readings):,} analyses failed or are unreliable. {first}"
+        for first in found[:1]
+    )

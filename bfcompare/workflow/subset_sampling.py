@@ -1,0 +1,108 @@
+"""Sample many sub-models of one regression, spending effort where the probability is."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bfcompare.families.common.data import Array
+from bfcompare.hypothesis import Hypothesis
+from bfcompare.integration import DEFAULT_TARGET, prepare, solve
+from bfcompare.probabilities import shares_within
+from bfcompare.smc.carrying import carry
+from bfcompare.smc.sample import Sample
+from bfcompare.smc.work import steadily
+from bfcompare.target.batch.program import Program
+from bfcompare.workflow.parallel import run_all
+from bfcompare.workflow.walking import Reading, from_prior
+
+#: The error that is enough for a model with little probability.
+_ROUGH = 0.05
+
+
+def sample_subsets(
+    hypothesis: Callable[[int], Hypothesis],
+    columns: Callable[[int], Array],
+    masks: Array,
+    log_prior: Array,
+    members: Sequence[Array],
+    target_mcse: float | None,
+    seed: int,
+    n_jobs: int | None,
+    progressbar: bool,
+) -> list[Reading]:
+    """The last mask is the full model. `columns` says which slopes a mask keeps."""
+    start = _Starts(hypothesis(masks[-1]), np.random.default_rng(seed))
+
+    def afresh(mask: int) -> Reading:
+        return from_prior(
+            prepare(hypothesis(mask)).problem, target_mcse, np.random.default_rng([seed, mask, 1])
+        ).reading
+
+    def roughly(mask: int) -> Reading:
+        problem, sample = prepare(hypothesis(mask)).problem, start(columns(mask))
+        if sample and not problem.prior and len(sample.points) == len(problem.whole.discrete):
+            rng = np.random.default_rng([seed, mask, 0])
+            if carried := carry(problem.whole, sample, False, _ROUGH, rng):
+                return Reading(carried.weighing.log_z, carried.weighing.mcse)
+        return afresh(mask)
+
+    def each(function: Callable[[int], Reading], chosen: Array) -> list[Reading]:
+        parts = np.array_split(chosen, min(len(chosen), 32))
+        tasks = [
+            partial(lambda part: [function(int(mask)) for mask in part], part) for part in parts
+        ]
+        return [
+            reading for part in run_all(tasks, "subsets", n_jobs, progressbar) for reading in part
+        ]
+
+    readings = each(roughly, masks)
+    log_z, mcse = np.array([(reading.log_z, reading.mcse) for reading in readings]).T
+    # A model matters if it has a share in the models with some term, or in those without it.
+    matters = np.zeros(len(masks))
+    for group in (side for inside in members for side in (inside, ~inside)):
+        matters[group] = np.maximum(
+            matters[group], shares_within(np.nan_to_num(log_z + log_prior, nan=-np.inf), group)[1]
+        )
+    again = np.flatnonzero(
+        (matters > 0.05) | (np.sqrt(matters) * mcse > (target_mcse or DEFAULT_TARGET) / 4)
+    )
+    for index, reading in zip(again, each(afresh, masks[again]), strict=True):
+        readings[index] = reading
+    return readings
+
+
+class _Starts:
+    """Draws for a sub-model, from the full model's by regressing out the slopes that it drops."""
+
+    def __init__(self, full: Hypothesis, rng: np.random.Generator) -> None:
+        self._points: Any = None
+        prepared = prepare(full)
+        problem = prepared.problem
+        top = solve(problem, None, rng, lambda *_: None).top
+        if (
+            "slopes" in full.model.named_vars
+            and top.draws
+            and top.run
+            and not top.run.first_pass.rugged
+        ):
+            with steadily():
+                points = top.integrand.expand(top.draws.points[:, ::2], rng)
+            slopes = prepared.densities.trace(full.model["slopes"])
+            if len(points) == slopes.size + 1 and not problem.whole.discrete.any():
+                self._points, self._slopes = (
+                    points,
+                    Program([slopes], problem.whole.inputs)(points.T)[0],
+                )
+
+    def __call__(self, kept: Array) -> Sample | None:
+        if self._points is None:
+            return None
+        points, dropped = self._points[np.append(True, kept)], self._slopes[:, ~kept]
+        with steadily():
+            effects = np.linalg.lstsq(
+                dropped - dropped.mean(axis=0), points.T - points.mean(axis=1)
+            )[0]
+            count = len(dropped)
+            return Sample(points - (dropped @ effects).T, np.full(count, 1 / count), count)

@@ -1,0 +1,137 @@
+"""Estimate one hypothesis along a sequence of similar problems, reusing each one's particles.
+
+Carried particles cannot find a mode that appears on the way. So each stretch of them begins and
+ends with a run from the prior, and is done again from the prior if the two ends disagree.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bfcompare.errors import ModelError
+from bfcompare.integration import Integral, Problem, easiest, solve
+from bfcompare.smc.carrying import carry
+from bfcompare.smc.sample import Sample, resample
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One hypothesis at one point. If it failed, `log_z` is NaN and `problem` says why."""
+
+    log_z: float
+    mcse: float = 0.0
+    problem: str = ""
+    exact: bool = False
+
+
+def failure(error: Exception) -> Reading:
+    kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
+    return Reading(math.nan, math.nan, f"{kind}{error}")
+
+
+@dataclass(frozen=True)
+class Trail:
+    """What one integral leaves for the next."""
+
+    integrand: Any
+    sample: Sample
+    flexible: bool
+    log: float
+    mcse: float
+
+    def rough_draws(self, rng: np.random.Generator) -> Any:
+        return self.integrand.expand(
+            self.sample.points[:, resample(self.sample.weights, 256, rng)], rng
+        )
+
+    def followed_by(
+        self, integrand: Any, target: float, rng: np.random.Generator
+    ) -> "Trail | None":
+        if type(integrand) is not type(self.integrand) or not _alike(integrand, self.integrand):
+            return None
+        if not (carried := carry(integrand, self.sample, self.flexible, target, rng)):
+            return None
+        weighing = carried.weighing
+        return Trail(integrand, weighing.sample(), carried.flexible, weighing.log_z, weighing.mcse)
+
+
+@dataclass(frozen=True)
+class Step:
+    reading: Reading
+    problem: Problem | None = None
+    top: Trail | None = None
+    mass: Trail | None = None
+    #: How many points may follow before the next check.
+    reach: int = 0
+
+
+def walk(
+    points: Sequence[Problem | Reading], target_mcse: float | None, rng: np.random.Generator
+) -> list[Reading]:
+    readings: list[Reading] = []
+    while len(readings) < len(points):
+        step = from_prior(points[len(readings)], target_mcse, rng)
+        readings.append(step.reading)
+        stretch: list[Reading] = []
+        ahead = points[len(readings) :][: step.reach]
+        for point in ahead if len(ahead) > 1 else ():
+            if not (following := _carried(step, point, target_mcse, rng)):
+                break
+            step = following
+            stretch.append(step.reading)
+        if stretch:
+            *between, last = ahead[: len(stretch)]
+            fresh, carried = from_prior(last, target_mcse, rng).reading, stretch[-1]
+            if fresh.problem or abs(fresh.log_z - carried.log_z) > 4 * math.hypot(
+                fresh.mcse, carried.mcse
+            ):
+                stretch[:-1] = [from_prior(point, target_mcse, rng).reading for point in between]
+            readings += [*stretch[:-1], fresh]
+    return readings
+
+
+def from_prior(
+    point: Problem | Reading, target_mcse: float | None, rng: np.random.Generator
+) -> Step:
+    if isinstance(point, Reading):
+        return Step(point)
+    try:
+        solution = solve(point, target_mcse, rng, lambda *_: None)
+    except ModelError as error:
+        return Step(failure(error))
+    run = solution.top.run
+    reading = Reading(
+        solution.log_z, solution.mcse, "".join(solution.problems[:1]), not solution.mcse
+    )
+    reach = 0 if solution.problems or not run else 8 if run.first_pass.rugged else 49
+    return Step(reading, point, _trail(solution.top), _trail(solution.mass), reach)
+
+
+def _trail(integral: Integral) -> Trail | None:
+    if not (run := integral.run):
+        return None
+    flexible = not run.plan.reference.is_plain
+    return Trail(integral.integrand, run.weighing.sample(), flexible, integral.log, integral.mcse)
+
+
+def _carried(
+    step: Step, point: Problem | Reading, target_mcse: float | None, rng: np.random.Generator
+) -> Step | None:
+    if isinstance(point, Reading) or not (step.problem and (before := step.top)):
+        return None
+    if not _alike(point.whole, step.problem.whole) or bool(point.prior) != bool(step.mass):
+        return None
+    target = point.goal(target_mcse).mcse
+    top = before.followed_by(easiest(point.whole, lambda: before.rough_draws(rng)), target, rng)
+    mass = step.mass and step.mass.followed_by(point.prior, target, rng)
+    if not top or bool(mass) != bool(step.mass):
+        return None
+    log_z = top.log - (mass.log if mass else 0) + point.log_jacobian
+    return Step(Reading(log_z, math.hypot(top.mcse, mass.mcse if mass else 0)), point, top, mass)
+
+
+def _alike(a: Any, b: Any) -> bool:
+    return np.array_equal(a.discrete, b.discrete)
