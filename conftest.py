@@ -1,15 +1,21 @@
 """The names that docstring examples take for granted."""
 
-import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pytest
 
 import bfcompare as bf
 
-matplotlib.use("agg")
+plt.switch_backend("agg")
 
 
 @pytest.fixture(autouse=True)
 def _example_names(doctest_namespace):
     doctest_namespace.update(bf=bf, np=np, pm=pm)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")

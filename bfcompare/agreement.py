@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from bfcompare.estimation import Evidence
+from bfcompare.integration import Solution
 
 #: A difference counts if it is over this many errors, and would move a Bayes factor by 0.1%.
 _ERRORS, _NEGLIGIBLE = 4.0, 1e-3
@@ -23,12 +24,14 @@ class Agreement:
         return f"{self.exact_log_z:.6f} ({self.verdict}{z})"
 
 
-def agreement(found: Evidence, exact_log_z: float, exact_error: float = 0.0) -> Agreement:
+def agreement(
+    found: Evidence | Solution, exact_log_z: float, exact_error: float = 0.0
+) -> Agreement:
     difference = 0.0 if found.log_z == exact_log_z else found.log_z - exact_log_z
     error = math.hypot(found.mcse, exact_error)
     if abs(difference) > max(_ERRORS * error, _NEGLIGIBLE):
         verdict = "disagrees"
-    elif _ERRORS * error > _RESOLUTION or not found.reliable:
+    elif _ERRORS * error > _RESOLUTION or found.problems:
         verdict = "too noisy to tell"
     else:
         verdict = "agrees"

@@ -12,7 +12,7 @@ from bfcompare.errors import ModelError, unknown_name
 from bfcompare.estimation import Evidence, warn_if_unreliable
 from bfcompare.hypothesis import Hypothesis
 from bfcompare.smc.sample import resample
-from bfcompare.target.datatree import CHAINS, DRAWS, legal
+from bfcompare.target.datatree import CHAINS, DRAWS
 
 
 def draws_of(evidences: Mapping[str, Evidence]) -> dict[str, xr.DataTree]:
@@ -32,7 +32,7 @@ def posterior(
     rng: np.random.Generator,
 ) -> xr.DataTree:
     warn_if_unreliable({name: found.problems for name, found in evidences.items()})
-    trees, variable = draws_of(evidences), legal(variable)
+    trees = draws_of(evidences)
     having = {
         n: tree["posterior"][variable] for n, tree in trees.items() if variable in tree["posterior"]
     }

@@ -12,7 +12,7 @@ from bfcompare import reliability
 from bfcompare.errors import ModelError
 from bfcompare.hypothesis import Hypothesis, naming
 from bfcompare.present.numbers import with_error
-from bfcompare.smc.engine import Run, explore, integrate
+from bfcompare.smc.engine import Diverged, Run, explore, integrate
 from bfcompare.smc.moves import Particles
 from bfcompare.smc.refinement import Goal
 from bfcompare.smc.sample import Sample
@@ -125,7 +125,7 @@ def integral(
     draws = run.draws(CHAINS, DRAWS, rng)
     figures = reliability.figures(run, draws)
     problems = reliability.problems(run, figures)
-    return Integral(run.weighing.log_z, run.weighing.mcse, integrand, run, draws, figures, problems)
+    return Integral(run.weighing.log_z, run.mcse, integrand, run, draws, figures, problems)
 
 
 @dataclass(frozen=True)
@@ -189,6 +189,8 @@ def prior_mass(problem: Problem, goal: Goal, rng: np.random.Generator, report: R
     causes = _causes(problem.joint)
     try:
         mass = integral(problem.prior, goal, rng, report)
+    except Diverged:
+        mass = Integral(math.inf)
     except NothingPossible:
         mass = Integral(-math.inf)
     if mass.log == -math.inf:

@@ -15,7 +15,7 @@ from pytensor.tensor.random.type import RandomType
 from bfcompare.errors import ModelError
 from bfcompare.hypothesis import Hypothesis
 from bfcompare.integration import prepare, prior_mass
-from bfcompare.target.datatree import CHAINS, DRAWS, legal
+from bfcompare.target.datatree import CHAINS, DRAWS
 from bfcompare.target.integrand import prior_integrand
 
 
@@ -53,7 +53,7 @@ def prior_data(hypothesis: Hypothesis, count: int, rng: np.random.Generator) -> 
     for start in range(0, count, CHAINS * DRAWS):
         prior = prior_draws(hypothesis, rng)["posterior"] if given else None
         values = [
-            prior[legal(rv.name)].values.reshape(CHAINS * DRAWS, *prior[legal(rv.name)].shape[2:])
+            prior[rv.name].values.reshape(CHAINS * DRAWS, *prior[rv.name].shape[2:])
             for rv in given
             if prior
         ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from bfcompare.errors import ModelError
-from bfcompare.hypothesis import Hypothesis
+from bfcompare.hypothesis import Hypothesis, naming
 from bfcompare.target.checks import potential_roles
 from bfcompare.target.printing import describe
 
@@ -20,7 +20,9 @@ class Statements:
     ) -> None:
         self._hypotheses = dict(hypotheses)
         # A family's model waits until it is needed. A user's may change, so it is read at once.
-        self._texts = dict(saved or {n: _stated(h) for n, h in hypotheses.items() if not h.source})
+        self._texts = dict(
+            saved or {n: _stated(n, h) for n, h in hypotheses.items() if not h.source}
+        )
 
     def live(self) -> dict[str, Hypothesis]:
         if not self._hypotheses:
@@ -32,7 +34,7 @@ class Statements:
     @cached_property
     def texts(self) -> dict[str, Statement]:
         return {
-            n: self._texts.get(n) or _stated(self._hypotheses[n])
+            n: self._texts.get(n) or _stated(n, self._hypotheses[n])
             for n in self._hypotheses or self._texts
         }
 
@@ -51,14 +53,15 @@ class Statements:
         )
 
 
-def _stated(hypothesis: Hypothesis) -> Statement:
+def _stated(name: str, hypothesis: Hypothesis) -> Statement:
     model = hypothesis.model
     statement: Statement = {
         "prior": {rv.name: describe(rv, model) for rv in model.free_RVs},
         "likelihood": {rv.name: describe(rv, model) for rv in model.observed_RVs},
         "notes": dict(hypothesis.remarks),
     }
-    roles = potential_roles(model, hypothesis.potentials) if model.potentials else {}
+    with naming(name):
+        roles = potential_roles(model, hypothesis.potentials)
     for potential in model.potentials:
         if potential.name not in hypothesis.remarks:
             statement[roles[potential.name]][potential.name] = describe(potential, model)

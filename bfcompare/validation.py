@@ -10,18 +10,13 @@ import numpy as np
 import pandas as pd
 
 from bfcompare.agreement import Agreement, agreement
-from bfcompare.estimation import (
-    Evidence,
-    Seed,
-    estimate_each,
-    resolve_seed,
-    warn_if_unreliable,
-)
+from bfcompare.estimation import Seed, generator_for, resolve_seed, warn_if_unreliable
 from bfcompare.exact.quadrature import log_integral_around
-from bfcompare.hypothesis import Hypothesis, as_hypotheses
-from bfcompare.integration import Problem, prepare_each
+from bfcompare.hypothesis import Hypothesis, as_hypotheses, naming
+from bfcompare.integration import Integral, Problem, Solution, prepare_each, solve
 from bfcompare.present.numbers import with_error
 from bfcompare.present.pages import Displayed, Page
+from bfcompare.present.progress import progress
 from bfcompare.target.integrand import Array, Integrand
 
 #: Quadrature sums over discrete parameters if they have at most this many combinations.
@@ -103,39 +98,45 @@ def validate(
     False
     """
     named = as_hypotheses(hypotheses if isinstance(hypotheses, Mapping) else {"model": hypotheses})
-    problems = prepare_each(named)
-    results = estimate_each(problems, target_mcse, resolve_seed(random_seed), progressbar)
-    warn_if_unreliable({name: found.problems for name, found in results.items()})
-    rows = {}
-    for name, found in results.items():
-        source, check = _checked(named[name], problems[name].problem, found)
+    seed, rows, results = resolve_seed(random_seed), {}, {}
+    for name, prepared in prepare_each(named).items():
+        rng = generator_for(name, seed)
+        with naming(name), progress(name, show=progressbar) as report:
+            results[name] = found = solve(prepared.problem, target_mcse, rng, report)
+        source, check = _checked(named[name], prepared.problem, found, rng)
         rows[name] = {"log_z": found.log_z, "mcse": found.mcse, "source": source, **vars(check)}
+    warn_if_unreliable({name: found.problems for name, found in results.items()})
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("hypothesis")
     alerts = tuple(f'"{name}": {p}' for name, found in results.items() for p in found.problems[:1])
     return Validation(table, alerts)
 
 
-def _checked(hypothesis: Hypothesis, problem: Problem, found: Evidence) -> tuple[str, Agreement]:
+def _checked(
+    hypothesis: Hypothesis, problem: Problem, found: Solution, rng: np.random.Generator
+) -> tuple[str, Agreement]:
     if hypothesis.exact_log_z is not None:
         return "family" if hypothesis.source else "given", agreement(found, hypothesis.exact_log_z)
     if not len(problem.whole.discrete):
         return "", Agreement(math.nan, math.nan, "nothing sampled")
     with np.errstate(all="ignore"):
-        top = _by_quadrature(problem.whole)
-        mass = _by_quadrature(problem.prior) if problem.prior else (0.0, 0.0)
+        top = _by_quadrature(problem.whole, found.top, rng)
+        mass = _by_quadrature(problem.prior, found.mass, rng) if problem.prior else (0.0, 0.0)
     if top is None or mass is None:
         return "", Agreement(math.nan, math.nan, "no exact value")
     exact = top[0] - mass[0] + problem.log_jacobian
     return "quadrature", agreement(found, exact, top[1] + mass[1])
 
 
-def _by_quadrature(integrand: Integrand) -> tuple[float, float] | None:
-    """The log integral and its error, without the sampler. None if there are too many parameters."""
+def _by_quadrature(
+    integrand: Integrand, sampled: Integral, rng: np.random.Generator
+) -> tuple[float, float] | None:
+    """The log integral and its error, or None if there are too many parameters."""
     discrete, continuous = integrand.discrete, ~integrand.discrete
     if continuous.sum() > 2:
         return None
-    draws = integrand.draw(20_000, np.random.default_rng(0))
-    combinations = _combinations(integrand, draws)
+    draws = integrand.draw(20_000, rng)
+    near = sampled.integrand.expand(sampled.draws.points, rng) if sampled.draws else draws
+    combinations = _combinations(integrand, np.hstack([draws, near]))
     if combinations is None:
         return None
 
@@ -151,7 +152,7 @@ def _by_quadrature(integrand: Integrand) -> tuple[float, float] | None:
     if not continuous.any():
         return float(log_f(np.empty((0, 1)))[0]), 0.0
     budget = min(4e6, 1e10 / (integrand.cost + 50) / len(combinations))
-    return log_integral_around(log_f, draws[continuous], budget)
+    return log_integral_around(log_f, near[continuous], draws[continuous], budget)
 
 
 def _combinations(integrand: Integrand, draws: Array) -> list[tuple[float, ...]] | None:

@@ -58,19 +58,28 @@ def log_integral(
         widths = np.repeat(widths[:, rough] / 2, 2**dimension, axis=1)
 
 
-def log_integral_around(log_f: LogDensity, draws: Array, budget: float) -> tuple[float, float]:
-    """Integrate over all space, starting from a grid that follows these draws from a prior."""
-    dimension = len(draws)
-    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=1)[..., None]
-    scale = np.maximum(high - low, 1e-300) / 2
-    levels = np.linspace(0, 1, int(np.clip(budget ** (1 / dimension) / 40, 2, 2000)))
-    marks = np.quantile(np.arcsinh((draws - centre) / scale), levels, axis=1).T
-    edges = [np.unique([*-_SPREAD, *_SPREAD, *along]) for along in marks]
+def log_integral_around(
+    log_f: LogDensity, near: Array, wide: Array, budget: float
+) -> tuple[float, float]:
+    """Integrate over all space, from a grid that is fine where either set of points lies.
+
+    They are draws from a posterior and from its prior. They save work, but are not trusted.
+    """
+    dimension, centre = len(near), np.median(near, axis=1, keepdims=True)
+    spread = np.clip(near, *np.quantile(near, [0.01, 0.99], axis=1)[..., None])
+    factor = np.linalg.cholesky(np.atleast_2d(np.cov(spread)))
+    levels = np.linspace(0, 1, int(np.clip(budget ** (1 / dimension) / 100, 2, 2000)))
+    marks = [
+        np.quantile(np.arcsinh(np.linalg.solve(factor, points - centre)), levels, axis=1)
+        for points in (near, wide)
+    ]
+    edges = [np.unique([*-_SPREAD, *_SPREAD, *along]) for along in np.vstack(marks).T]
 
     def mapped(u: Array) -> Array:
-        return log_f(centre + scale * np.sinh(u)) + np.log(scale * np.cosh(u)).sum(axis=0)
+        return log_f(centre + factor @ np.sinh(u)) + np.log(np.cosh(u)).sum(axis=0)
 
-    return log_integral(mapped, edges, 1e-8 if dimension == 1 else 1e-5, budget)
+    log, error = log_integral(mapped, edges, 1e-8 if dimension == 1 else 1e-5, budget)
+    return log + np.linalg.slogdet(factor)[1], error
 
 
 def log_integral_1d(

@@ -61,6 +61,10 @@ def anova(
     random = [random] if isinstance(random, str) else list(random)
     parsed, table = formulas.parse(formula, data, also=random)
     terms = formulas.terms_of(parsed) | {name: frozenset([name]) for name in random}
+    if any("/" in name for name in terms):
+        raise ModelError(
+            "PyMC allows no / in the name of a variable. Rename the factor that has one."
+        )
     fixed = {name: factors for name, factors in terms.items() if factors.isdisjoint(random)}
     if not fixed:
         raise ModelError(

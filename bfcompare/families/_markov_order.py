@@ -57,13 +57,13 @@ def markov_order(
             f"An order must be less than the sequence's length, which is {len(codes)}."
         )
 
-    def contexts(order: int) -> tuple[data.Array, data.Array]:
+    def contexts(order: int) -> tuple[data.Array, list[int]]:
         """A number for each symbol's context, and where each context first occurs."""
         numbers = np.zeros(len(codes), dtype=np.int64)
         for lag in range(1, order + 1):
             earlier = np.concatenate([np.zeros(lag, dtype=np.int64), codes[:-lag] + 1])
             numbers = pd.factorize(numbers * (len(symbols) + 1) + earlier)[0]
-        return numbers, np.unique(numbers, return_index=True)[1]
+        return numbers, np.unique(numbers, return_index=True)[1].tolist()
 
     def build(order: int) -> pm.Model:
         numbers, firsts = contexts(order)

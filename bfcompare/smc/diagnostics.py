@@ -45,26 +45,49 @@ class Bridge:
     mcse: float
     #: The share of particles that lie where the reference is too thin for any draw to have landed.
     stray_share: float
+    #: Those that lie so far out that they must be in a mode of their own, and their share.
+    lost: Particles
+    lost_share: float
 
 
 def bridge(
     weighing: Weighing, particles: Particles, plan: Plan, work: Work, rng: np.random.Generator
 ) -> Bridge:
-    particles = particles[:: max(1, len(particles) // (512 if plan.moves else 4096))]
+    particles = particles[
+        :: max(1, len(particles) // (512 if plan.moves else max(4096, int(5e6 / work.cost))))
+    ]
     walkers = enlist(particles, plan.reference, rng)
     _, back = anneal(walkers, np.linspace(1, 0, plan.moves + 2), plan, work, rng)
-    # A chain that is stuck on a negligible bump says nothing about the integral.
-    lowest = (weighing.kept.log_base + weighing.kept.log_ratio)[
-        weighing.kept_log_weights >= np.median(weighing.kept_log_weights)
-    ].min()
-    credible = particles.log_base + particles.log_ratio > lowest - 5
+    credible = _credible(particles, weighing, 5.0)
     stray = credible & (back > weighing.log_weights.max() + 1)
     forward = expit(weighing.log_weights - weighing.log_z).mean(axis=1)
     terms = np.where(credible, expit(weighing.log_z - back), forward.mean())
     backward = np.array([part.mean() for part in np.array_split(terms, 16)])
     log_z = weighing.log_z + np.log(forward.mean() / backward.mean())
     error = np.hypot(_relative_error(forward), _relative_error(backward))
-    return Bridge(float(log_z), float(error), float(stray.mean()))
+    lost = stray & (back > weighing.log_weights.max() + 6)
+    return Bridge(
+        float(log_z), float(error), float(stray.mean()), particles[lost], float(lost.mean())
+    )
+
+
+def _credible(particles: Particles, weighing: Weighing, margin: float) -> Array:
+    """A chain that is stuck on a negligible bump says nothing about the integral."""
+    weighty = weighing.kept[weighing.kept_log_weights >= np.median(weighing.kept_log_weights)]
+    lowest = (weighty.log_base + weighty.log_ratio).min()
+    return particles.log_base + particles.log_ratio > lowest - margin
+
+
+def overlooked(
+    climbers: Particles, weighing: Weighing, plan: Plan, rng: np.random.Generator
+) -> Particles:
+    """The points that have a fair density, and a weight that no draw came near."""
+    climbers = climbers[_credible(climbers, weighing, 8.0)]
+    if plan.moves or not len(climbers):
+        return climbers[:0]
+    return climbers[
+        enlist(climbers, plan.reference, rng).log_weights() > weighing.log_weights.max() + 6
+    ]
 
 
 def misses_mass(weighing: Weighing, second: Bridge) -> bool:

@@ -6,12 +6,17 @@ import numpy as np
 
 from bfcompare.smc import diagnostics
 from bfcompare.smc.diagnostics import Bridge
+from bfcompare.smc.hunting import hunt
 from bfcompare.smc.moves import Particles, joined
 from bfcompare.smc.refinement import Goal, refine
 from bfcompare.smc.sample import Array, Sample, normalised, resample
-from bfcompare.smc.tempering import Pass, Stage, chain_count, temper
+from bfcompare.smc.tempering import NothingPossible, Pass, Stage, chain_count, temper
 from bfcompare.smc.weighing import Plan, Weighing
 from bfcompare.smc.work import Density, Report, Work, working_on
+
+
+class Diverged(NothingPossible):
+    """The particles left for where the density is zero or infinite, as they do if it is improper."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,11 @@ class Run:
     bridge: Bridge
     undefined_share: float
     evaluations: int
+
+    @property
+    def mcse(self) -> float:
+        """The spread between blocks, and any small mode that was seen but could not be weighed."""
+        return float(np.hypot(self.weighing.mcse, self.bridge.lost_share))
 
     def draws(self, chains: int, count: int, rng: np.random.Generator) -> Particles:
         """Equally weighted draws, chain after chain. Each chain has blocks of its own."""
@@ -56,19 +66,26 @@ def integrate(
             min(work.evaluations, 5e8 / work.cost),
         )
         stage, goal = replace(stage, temperature=1.0), goal if arrived else Goal(np.inf)
+        climbers = hunt(work, rng)
         for attempt in range(4):
             before = work.evaluations
             plan, weighing = refine(stage, goal, int(fewest), work, rng)
+            if len(weighing.kept) < 16:
+                raise Diverged(work.evaluations)
             witness = first_pass.last
             if first_pass.rugged and arrived:
-                # Tempering can lose a mode for good. A fresh pass would have to lose the same one.
-                witness = temper(work, chains * 2 ** (attempt + (work.dimension < 20)), rng).last
+                # Tempering can lose a mode for good. A larger pass would have to lose it too.
+                witness = temper(work, max(chains, int(2e6 / work.cost)) << attempt, rng).last
             bridge = diagnostics.bridge(weighing, witness.particles, plan, work, rng)
-            settled = not diagnostics.misses_mass(weighing, bridge) or witness.temperature < 1
-            if settled or work.left < 2 * (work.evaluations - before):
+            lost = bridge.lost
+            if climbers and not attempt:
+                lost = joined([lost, diagnostics.overlooked(climbers, weighing, plan, rng)])
+            missed = diagnostics.misses_mass(weighing, bridge) or len(lost)
+            if not missed or witness.temperature < 1 or work.left < 2 * (work.evaluations - before):
                 break
-            stage = _together(weighing, witness, rng)
+            stage = _together(weighing, witness, lost, rng)
         undefined = diagnostics.undefined_share(plan, work, rng)
+        first_pass = replace(first_pass, rugged=first_pass.rugged or attempt > 0)
         return Run(weighing, plan, first_pass, bridge, undefined, work.evaluations)
 
 
@@ -84,10 +101,17 @@ def _given(posterior: Sample, work: Work) -> Pass:
     return Pass(stage, np.ones(1), np.full(1, np.nan), np.full(1, np.inf), rugged=False)
 
 
-def _together(weighing: Weighing, witness: Stage, rng: np.random.Generator) -> Stage:
-    """A population with every mode that either has found."""
+def _together(
+    weighing: Weighing, witness: Stage, lost: Particles, rng: np.random.Generator
+) -> Stage:
+    """A population with every mode that either has found, and plenty in those that were lost."""
     count = len(witness.particles)
-    known = weighing.kept[resample(normalised(weighing.kept_log_weights), count, rng)]
-    alternating = np.arange(2 * count).reshape(2, count).T.ravel()
-    particles = joined([known, witness.particles])[alternating]
-    return replace(witness, particles=particles, ess=2 * witness.ess, acceptance=0.0)
+    parts = [
+        weighing.kept[resample(normalised(weighing.kept_log_weights), count, rng)],
+        witness.particles,
+    ]
+    parts += [lost[np.arange(count) % len(lost)]] if len(lost) else []
+    alternating = np.arange(len(parts) * count).reshape(-1, count).T.ravel()
+    return replace(
+        witness, particles=joined(parts)[alternating], ess=2 * witness.ess, acceptance=0.0
+    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bfcompare.smc.hunting import widened_draws
 from bfcompare.smc.moves import Particles, Walkers, enlist, joined, move
 from bfcompare.smc.reference import Reference, fit_reference
 from bfcompare.smc.sample import Array, Sample, effective_size, normalised, resample
@@ -193,13 +194,10 @@ def _start(work: Work, chains: int, rng: np.random.Generator) -> Stage:
         points = temper(replace(work, density=relaxed), chains, rng).last.particles.points
         if len(inside := _possible(points, work)) >= wanted // 8:
             return Stage(inside, 0.0, chains, flexible=True)
-    centre = np.median(points, axis=1, keepdims=True)
     tried = wanted
     while sum(map(len, found)) < wanted // 8 and work.evaluations < work.budget / 3:
         count = min(tried, 16 * wanted)
-        widening = np.exp(rng.uniform(-3, 3, count).clip(0))  # half are left as drawn
-        wider = centre + widening * (work.density.draw(count, rng) - centre)
-        wider[work.density.discrete] = wider[work.density.discrete].round()
+        wider = widened_draws(work, count, 3.0, rng)
         found.append(_possible(wider, work))
         tried += count
         work.report("searching", 3 * work.evaluations / work.budget)

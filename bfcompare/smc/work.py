@@ -29,6 +29,10 @@ class Density(Protocol):
     foreign: bool
 
     @property
+    def unimodal(self) -> bool:
+        """Whether it is known to have one mode."""
+
+    @property
     def relaxed(self) -> "Density | None":
         """A density with the same base whose ratio rises towards where this one is not zero."""
 

@@ -12,6 +12,7 @@ from pymc.backends.arviz import (
     find_observations,
 )
 
+from bfcompare.target.batch.expression import constant
 from bfcompare.target.batch.program import Program
 from bfcompare.target.distributions import Densities
 from bfcompare.target.integrand import Array
@@ -20,11 +21,6 @@ from bfcompare.target.joint import Joint
 CHAINS, DRAWS = 4, 1000
 #: A Deterministic with more entries than this (400 MB of draws) is left out.
 MAX_DETERMINISTIC_SIZE = 12_500
-
-
-def legal(name: str) -> str:
-    """A DataTree reads a slash as a path, so put a look-alike in its place."""
-    return name and name.replace("/", "\N{DIVISION SLASH}")
 
 
 def datatree(
@@ -42,19 +38,19 @@ def datatree(
     omitted = [name for name, x in derived.items() if x.size > MAX_DETERMINISTIC_SIZE]
     variables = {rv.name: densities.trace(rv) for rv in model.free_RVs}
     variables |= {name: x for name, x in derived.items() if name not in omitted}
+    # PyMC cannot predict from a posterior with nothing in it.
+    variables = variables or {"no_free_variables": constant(0.0)}
     inputs = [parameter.coordinates for parameter in joint.parameters]
     values = Program(list(variables.values()), inputs)(points.T, rng)
     coords, dims = coords_and_dims_for_inferencedata(model)
-    dims = {legal(name): list(map(legal, names)) for name, names in dims.items()}
-    coords = {legal(name): values for name, values in coords.items()}
     attrs = {"inference_library": "bfcompare"}
 
     def fixed(arrays: Mapping[str, Any]) -> xr.Dataset:
-        copies = {legal(name): np.array(array) for name, array in arrays.items()}
+        copies = {name: np.array(array) for name, array in arrays.items()}
         return dict_to_dataset(copies, coords=coords, dims=dims, sample_dims=[], attrs=attrs)
 
     def sampled(arrays: Mapping[str, Any]) -> xr.Dataset:
-        chains = {legal(name): x.reshape(CHAINS, DRAWS, *x.shape[1:]) for name, x in arrays.items()}
+        chains = {name: x.reshape(CHAINS, DRAWS, *x.shape[1:]) for name, x in arrays.items()}
         sample_dims = {"chain": np.arange(CHAINS), "draw": np.arange(DRAWS)}
         if not chains:
             return xr.Dataset(coords=sample_dims, attrs=attrs)

@@ -8,7 +8,6 @@ from pymc.backends.arviz import find_constants, find_observations
 from bfcompare.errors import ModelError
 from bfcompare.target.batch.expression import placeholder
 from bfcompare.target.batch.program import Program
-from bfcompare.target.datatree import legal
 from bfcompare.target.integrand import Array, Integrand
 
 FEWEST_DRAWS = 200
@@ -28,7 +27,7 @@ def coordinates_of(idata: xr.DataTree, model: pm.Model, integrand: Integrand) ->
         )
     table = np.empty((chains * draws, 0))
     for index, parameter in enumerate(integrand.parameters):
-        if (name := legal(parameter.name)) not in posterior:
+        if (name := parameter.name) not in posterior:
             hint = " For Bambi, fit with omit_offsets=False." * name.endswith("_offset")
             raise ModelError(f'idata has no draws of "{name}". {_REMEDY}{hint}')
         values = posterior[name].to_numpy().astype(float)

@@ -12,6 +12,7 @@ from bfcompare.errors import ModelError
 from bfcompare.target.batch.algebra import add_all, call
 from bfcompare.target.batch.expression import Expr
 from bfcompare.target.batch.program import Program
+from bfcompare.target.batch.quadratic import is_concave
 from bfcompare.target.batch.shortfall import shortfall
 from bfcompare.target.batch.sums import total
 from bfcompare.target.joint import Joint
@@ -79,6 +80,10 @@ class Integrand:
         """Roughly how many numbers it holds on to."""
         nodes = self._base.nodes + self._ratio.nodes
         return sum(node.size + sum(map(np.size, node.detail)) for node in nodes)
+
+    @cached_property
+    def unimodal(self) -> bool:
+        return not self.discrete.any() and is_concave(self.log_density, self.inputs)
 
     @cached_property
     def relaxed(self) -> "Integrand | None":

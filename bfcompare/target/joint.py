@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
@@ -105,7 +104,7 @@ def barrier(holds: Expr) -> Expr:
 
 def _evaluated(condition: Condition, model: pm.Model) -> TensorVariable[Any, Any]:
     try:
-        holds = pt.as_tensor(condition(dict(model.named_vars)))
+        holds = condition(dict(model.named_vars))
     except KeyError as error:
         known = ", ".join(f'"{rv.name}"' for rv in [*model.free_RVs, *model.deterministics])
         raise ModelError(f"The condition uses {error}, but the variables are {known}.") from None
@@ -115,7 +114,11 @@ def _evaluated(condition: Condition, model: pm.Model) -> TensorVariable[Any, Any
             "as in (a < b) & (b < c), and negate with ~: Python's and, or, not and a < b < c "
             "do not work on arrays."
         ) from error
-    if holds.dtype != "bool" or set(model.free_RVs).isdisjoint(ancestors([holds])):
+    if (
+        getattr(holds, "dtype", None) != "bool"
+        or not isinstance(holds, TensorVariable)
+        or set(model.free_RVs).isdisjoint(ancestors([holds]))
+    ):
         raise ModelError(
             'The condition must be a comparison of free variables, such as lambda v: v["mu"] > 0. '
             "To test equality of discrete variables, use pm.math.eq."

@@ -45,7 +45,7 @@ def sample_subsets(
         if sample and not problem.prior and len(sample.points) == len(problem.whole.discrete):
             rng = np.random.default_rng([seed, mask, 0])
             if carried := carry(problem.whole, sample, False, _ROUGH, rng):
-                return Reading(carried.weighing.log_z, carried.weighing.mcse)
+                return Reading(carried.weighing.log_z + problem.log_jacobian, carried.weighing.mcse)
         return afresh(mask)
 
     def each(function: Callable[[int], Reading], chosen: Array) -> list[Reading]:

@@ -49,7 +49,7 @@ def check(log_density: Array, valid: Array, _message: str) -> Array:
 
 def logsumexp(x: Array, axis: tuple[int, ...]) -> Array:
     total = np.exp(x).sum(axis)
-    if 1e-290 < total.min(initial=1) and total.max(initial=1) < np.inf:
+    if total.min(initial=1) > 1e-290 and total.max(initial=1) < np.inf:
         return np.log(total, out=total)
     top = np.nan_to_num(x.max(axis, keepdims=True), posinf=0, neginf=0)
     return np.log(np.exp(x - top).sum(axis)) + top.squeeze(axis)

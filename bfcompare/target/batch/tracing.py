@@ -10,10 +10,10 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.conditional.op import IfElse
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor import basic, extra_ops, subtensor
@@ -180,7 +180,8 @@ def _(op: Elemwise, node: Apply[Any], *args: Expr) -> Any:
     if name in ("cast", "identity"):
         return args[0]
     if name == "clip":
-        return call("minimum", call("maximum", args[0], args[1]), args[2])
+        x, low, high = args  # not minimum(maximum()): PyMC passes x itself for a missing bound
+        return call("where", call("less", x, low), low, call("minimum", x, high))
     if name in ("add", "multiply", "bitwise_and", "bitwise_or"):
         return reduce(lambda a, b: call(name, a, b), args)
     if kernel_named(name):

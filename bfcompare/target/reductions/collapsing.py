@@ -16,7 +16,7 @@ from bfcompare.target.variables import Parameter
 class Collapsed:
     """An integrand over the parameters that are left."""
 
-    relaxed = None
+    relaxed, unimodal = None, False
 
     def __init__(self, whole: Integrand, block: Conditional) -> None:
         self._whole, self._block = whole, block

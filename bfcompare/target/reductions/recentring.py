@@ -32,7 +32,7 @@ _MOST_EFFECTS = 400
 class Recentred:
     """An integrand whose block's coordinates are standard normal under the approximation."""
 
-    relaxed = None
+    relaxed, unimodal = None, False
 
     def __init__(self, whole: Integrand, block: Conditional) -> None:
         self._whole, self._block = whole, block

@@ -54,7 +54,7 @@ class _Symmetry:
 class Folded:
     """An integrand cut down to one labelling, and scaled up to match."""
 
-    relaxed = None
+    relaxed, unimodal = None, False
 
     def __init__(self, whole: Integrand, symmetry: _Symmetry) -> None:
         self._whole, self._symmetry = whole, symmetry

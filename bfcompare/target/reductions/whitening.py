@@ -6,7 +6,6 @@ the coordinates of its Laplace approximation there is little covariance left to 
 
 import numpy as np
 
-from bfcompare.target.batch.quadratic import is_concave
 from bfcompare.target.integrand import Array, Integrand
 from bfcompare.target.reductions.curvature import derivatives
 
@@ -17,7 +16,7 @@ _FEWEST = 12
 class Whitened:
     """An integrand with a standard normal base, at ``mode + factor @ points``."""
 
-    relaxed = None
+    relaxed, unimodal = None, True
 
     def __init__(self, whole: Integrand, mode: Array, factor: Array) -> None:
         self._whole, self._mode, self._factor = whole, mode[:, None], factor
@@ -43,9 +42,7 @@ class Whitened:
 
 def whitened(integrand: Integrand) -> Whitened | None:
     size = len(integrand.discrete)
-    if size < _FEWEST or integrand.discrete.any():
-        return None
-    if not is_concave(integrand.log_density, integrand.inputs):
+    if size < _FEWEST or not integrand.unimodal:
         return None
     draws = integrand.draw(256, np.random.default_rng(0))
     mode, factor = np.zeros(size), np.diag(draws.std(axis=1)) / 100
