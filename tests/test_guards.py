@@ -149,6 +149,14 @@ def test_unreliable_result_shows_in_everything_built_on_it(unreliable):
     assert "UNRELIABLE" in unreliable.plot().get_title(loc="right")
 
 
+def test_mass_behind_an_overflow_is_flagged():
+    with pm.Model() as model:
+        size = pm.LogNormal("size", 0, 30)
+        pm.BetaBinomial("y", size, size, 10, observed=[4, 5, 6, 5])
+    with pytest.warns(bf.EvidenceWarning, match="cannot be computed"):
+        assert not bf.evidence(model, random_seed=1, progressbar=False).reliable
+
+
 def test_target_is_reached_or_missed_aloud(monkeypatch):
     model, exact = normal_mean(X)
     assert_right(bf.evidence(model, target_mcse=3e-5, random_seed=1), exact, cap=3e-5)

@@ -245,6 +245,60 @@ def logistic_regression_with_forty_slopes():
 
 
 @case
+def degrees_of_freedom_with_a_heavy_tail():
+    pm.StudentT("x", nu=pm.HalfCauchy("nu", 5), observed=X)
+    nu = stats.halfcauchy.ppf((np.arange(100_000) + 0.5) / 100_000, scale=5)
+    return special.logsumexp(stats.t.logpdf(X, nu[:, None]).sum(axis=1)) - math.log(len(nu))
+
+
+@case
+def symmetric_only_where_the_prior_is_likely():
+    m = pm.Normal("m", shape=2)
+    pm.Normal("y", m.sum() + 3 * pt.maximum(m[0] - 2.5, 0), 0.5, observed=7.0)
+    grid = np.linspace(-6, 8, 28_001)
+    fit = stats.norm.logpdf(7, grid + 3 * np.maximum(grid - 2.5, 0), 1.25**0.5)
+    return special.logsumexp(fit + stats.norm.logpdf(grid)) + math.log(0.0005)
+
+
+@case
+def minor_mode():
+    pm.Normal("y", abs(pm.Normal("mu", 2.5, 3)), 0.01, observed=10.0)
+    return special.logsumexp(stats.norm.logpdf([-10, 10], 2.5, math.hypot(3, 0.01)))
+
+
+@case
+def large_latent_count():
+    pm.Binomial("y", pm.Poisson("n", 1000), 0.3, observed=300)
+    return stats.poisson.logpmf(300, 300)
+
+
+@case
+def index_from_a_continuous_parameter():
+    level = pt.floor(pm.Uniform("u", 0, 3)).astype("int64")
+    pm.Normal("x", pt.as_tensor([0.0, 1, 2])[level], 1, observed=X)
+    return special.logsumexp(list(map(log_likelihood, range(3)))) - math.log(3)
+
+
+@case
+def gap_in_a_multivariate_observation():
+    with pytest.warns(pm.exceptions.ImputationWarning):
+        pm.MvNormal("y", pm.Normal("mu") * np.ones(3), np.eye(3) + 0.5, observed=[0.3, np.nan, 1.0])
+    return gaussian_log_z(np.array([0.3, 1.0]), np.eye(2) + 1.5)
+
+
+@case
+def collinear_effects_with_vague_priors():
+    group = np.arange(30) % 5
+    mean = pm.Normal("a", 0, 1e6) + pm.Normal("b", 0, 1e6, shape=5)[group]
+    pm.Normal("y", mean, 0.1 * pm.HalfNormal("s"), observed=Y / 10)
+    within = np.square(Y.reshape(6, 5) - Y.reshape(6, 5).mean(axis=0)).sum()
+    constant = gaussian_log_z(np.zeros(5), 1e12 * (np.eye(5) + 1)) - 2.5 * math.log(6)
+    return constant + log_quad(
+        lambda s: -12.5 * np.log(0.02 * np.pi * s**2) - within / (2 * s**2) + stats.halfnorm.logpdf(s), 0, 6
+    )
+
+
+@case
 def black_box():
     @pytensor.wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
     def function(mu):

@@ -30,7 +30,7 @@ def carry(
             efficiency = weighing.ess / weighing.count
             # So small a round can vouch only for a reference that fits well.
             if efficiency > (0.5 if attempt > 1 else 0.8) and weighing.mcse <= target:
-                doubtful = has_heavy_tail(weighing) or undefined_share(plan, work, rng) > 0
+                doubtful = has_heavy_tail(weighing) or undefined_share(weighing, work, rng) > 0
                 return None if doubtful else Carried(weighing, flexible)
             if weighing.ess < 10 * work.dimension + 20:
                 return None

@@ -16,6 +16,8 @@ def fit_mixture(sample: Sample, rng: np.random.Generator, *, split: bool) -> Mix
     shares = sample.weights[None]
     if split and (chosen := _grown(small)):
         shares = _shares(chosen, sample)
+        # Narrow components have narrow tails. One more, over everything, covers the gaps.
+        shares = np.vstack([shares[shares.sum(axis=1) > 1e-12], 0.04 * sample.weights])
     fits = [_checked_moments(sample.points, share, sample.ess) for share in shares]
     means, covariances = map(np.array, zip(*fits, strict=True))
     # Overweight small components: too few draws from one costs far more than too many.

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from bfcompare.smc.moves import Particles, enlist
-from bfcompare.smc.sample import Array
+from bfcompare.smc.sample import Array, normalised, resample
 from bfcompare.smc.weighing import Plan, Weighing, anneal
 from bfcompare.smc.work import Work, is_undefined
 
@@ -100,12 +100,22 @@ def _relative_error(means: Array) -> float:
     return float(means.std(ddof=1) / np.sqrt(len(means)) / means.mean())
 
 
-def undefined_share(plan: Plan, work: Work, rng: np.random.Generator) -> float:
-    """How much of the bulk of the reference lies where the density cannot be computed."""
+def undefined_share(weighing: Weighing, work: Work, rng: np.random.Generator) -> float:
+    """The share of steps, from draws and of their own spread, that run into an undefined density.
+
+    Only a wall that is reached while the density is still fair counts: mass may lie behind it.
+    """
     if not work.met_undefined:
         return 0.0
-    mixture = plan.reference.mixture
-    latent = mixture.place(
-        mixture.central_labels(1024, rng), rng.normal(size=(work.dimension, 1024))
-    )
-    return float(is_undefined(*work.density(plan.reference.decode(latent)[0])).mean())
+    picked = resample(normalised(weighing.kept_log_weights), 512, rng)
+    start, a, b = (weighing.kept.points[:, rng.permutation(picked)] for _ in range(3))
+    end = start + np.where(work.density.discrete[:, None], 0, a - b)
+    blocked = is_undefined(*work.density(end))
+    if not blocked.any():
+        return 0.0
+    start, end = start[:, blocked], end[:, blocked]
+    for _ in range(12):
+        middle = (start + end) / 2
+        beyond = is_undefined(*work.density(middle))
+        start, end = np.where(beyond, start, middle), np.where(beyond, middle, end)
+    return float(_credible(Particles(start, *work.evaluate(start)), weighing, 0.0).sum() / len(blocked))

@@ -1,5 +1,6 @@
 """Run the two passes, check the result, and try harder if a check fails."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,8 +33,8 @@ class Run:
 
     @property
     def mcse(self) -> float:
-        """The spread between blocks, and any small mode that was seen but could not be weighed."""
-        return float(np.hypot(self.weighing.mcse, self.bridge.lost_share))
+        """The spread between blocks, and any mass that was seen but could not be weighed."""
+        return math.hypot(self.weighing.mcse, self.bridge.lost_share, self.undefined_share)
 
     def draws(self, chains: int, count: int, rng: np.random.Generator) -> Particles:
         """Equally weighted draws, chain after chain. Each chain has blocks of its own."""
@@ -84,7 +85,7 @@ def integrate(
             if not missed or witness.temperature < 1 or work.left < 2 * (work.evaluations - before):
                 break
             stage = _together(weighing, witness, lost, rng)
-        undefined = diagnostics.undefined_share(plan, work, rng)
+        undefined = diagnostics.undefined_share(weighing, work, rng)
         first_pass = replace(first_pass, rugged=first_pass.rugged or attempt > 0)
         return Run(weighing, plan, first_pass, bridge, undefined, work.evaluations)
 

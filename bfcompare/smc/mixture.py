@@ -43,10 +43,6 @@ class Mixture:
     def label(self, selector: Array) -> Array:
         return self._cumulative[:-1].searchsorted(selector)
 
-    def central_labels(self, count: int, rng: np.random.Generator) -> Array:
-        components = rng.choice(len(self.weights), count, p=self.weights)
-        return components * len(self.width_weights) + CENTRAL
-
     def place(self, labels: Array, noise: Array) -> Array:
         """Turn standard normal noise, which is widened in place, into points with these labels."""
         components, widths = np.divmod(labels, len(self.width_weights))

@@ -74,5 +74,5 @@ def fit_reference(
     apply(standardise())
     if flexible:
         apply(fit_straighten(small()))
-        apply(fit_bend(small()))
+        apply(fit_bend(small(), discrete))
     return Reference(tuple(warps), fit_mixture(sample, rng, split=flexible))

@@ -67,23 +67,23 @@ class Lattice:
 
 def fit_lattice(sample: Sample, discrete: Array) -> Lattice | None:
     rows = np.flatnonzero(discrete)
-    # Ever wider bins on each side reach the values that no particle has visited.
-    widths = 2.0 ** np.arange(36)
-    outer = 0.04 / max(len(rows), 1) * widths**-0.5 / (widths**-0.5).sum()
+    # Ever wider bins on each side reach the values that no particle has visited. They lie evenly
+    # along the normal's tail, so the mixture's own heavy tails visit them all.
+    widths, outer = 2.0 ** np.arange(32), -np.diff(special.ndtr(-np.linspace(2.7, 7, 33)))
     histograms = []
     for values in sample.points[rows]:
         seen, index = np.unique(values, return_inverse=True)
         mass = np.bincount(index, sample.weights)
-        if len(seen) > 128:
-            seen_at = np.cumsum(mass).searchsorted(np.linspace(0, 1, 65)[1:-1])
-            edges = np.unique([seen[0] - 0.5, *(seen[seen_at] + 0.5), seen[-1] + 0.5])
-        else:
-            edges = np.union1d(seen - 0.5, seen + 0.5)
-        inner = np.bincount(edges.searchsorted(seen) - 1, mass, len(edges) - 1) + 0.5 / sample.ess
-        edges = np.concatenate(
-            [edges[0] - widths.cumsum()[::-1], edges, edges[-1] + widths.cumsum()]
-        )
-        below = np.concatenate([[0], outer[::-1], inner, outer]).cumsum()
+        marks = seen[mass > min(0.05 / sample.ess, mass.max() / 2)]
+        if many := len(marks) > 64:
+            levels = special.expit(np.linspace(-1, 1, 97) * np.log(sample.ess + 2))
+            marks = seen[np.cumsum(mass)[:-1].searchsorted(levels)]
+        crowded = np.diff(marks, prepend=-np.inf) <= np.ptp(marks) / 24 * many
+        # A value that stands apart gets a bin of its own.
+        inner = np.union1d(marks[~crowded] - 0.5, marks + 0.5)
+        edges = np.concatenate([inner[0] - widths.cumsum()[::-1], inner, inner[-1] + widths.cumsum()])
+        floors = np.concatenate([outer[::-1], np.full(len(inner) - 1, 0.5 / sample.ess), outer])
+        below = np.append(0, np.cumsum(np.histogram(seen, edges, weights=mass)[0] + floors))
         histograms.append((edges, below / below[-1]))
     return Lattice(rows, histograms) if histograms else None
 
@@ -243,7 +243,7 @@ class Bend:
         return 0.5 * np.log(ratio).sum(axis=0) + np.log(self.tail).sum()
 
 
-def fit_bend(sample: Sample) -> Bend | None:
+def fit_bend(sample: Sample, discrete: Array) -> Bend | None:
     """`sample` is standardised."""
     x, weights = sample.points, sample.weights
 
@@ -265,7 +265,7 @@ def fit_bend(sample: Sample) -> Bend | None:
         score -= free * ((score * free) @ weights / (np.square(free) @ weights + 1e-9))[:, None]
     information = np.square(scores) @ weights + 1e-9
     gain = np.square(scores @ weights) / information
-    rows = np.flatnonzero(gain.sum(axis=0) > max(14 / sample.ess, 0.002))
+    rows = np.flatnonzero(~discrete & (gain.sum(axis=0) > max(14 / sample.ess, 0.002)))
     if not len(rows):
         return None
     step = np.minimum(information[:, rows, None] ** -0.5, 5)

@@ -1,6 +1,7 @@
 """Refusals that can be read off a model's graph."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pymc as pm
 from pytensor.graph.traversal import ancestors
@@ -71,3 +72,17 @@ def require_proper(model: pm.Model, prior_potentials: Sequence[Var]) -> None:
                     f'undefined. Give it a proper prior, such as pm.{example}("{rv.name}", '
                     "sigma=10), and check how much the width matters with bf.sensitivity."
                 )
+
+
+def require_no_atoms(name: str, rv: Var, ops: Sequence[Any]) -> None:
+    kinds = {type(op).__name__ for op in ops}
+    if rv.dtype.startswith("float") and kinds & {"CensoredRV", "DiracDeltaRV", "_HurdleRV"}:
+        raise has_atoms(name)
+
+
+def has_atoms(name: str) -> ModelError:
+    return ModelError(
+        f'The prior of "{name}" puts mass on single points, so it has no density. Write it as a '
+        "pm.Bernoulli indicator times a continuous variable, or compare the point and the rest as "
+        "two hypotheses."
+    )

@@ -13,6 +13,7 @@ from pymc.logprob.basic import conditional_logp
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
+from bfcompare.target.batch.algebra import call
 from bfcompare.target.batch.expression import Expr, broadcast
 from bfcompare.target.batch.sums import total
 from bfcompare.target.batch.tracing import Template, Tracer, Untraceable, Var
@@ -54,6 +55,13 @@ def components(rv: Var, model: pm.Model, siblings: Sequence[Var] = ()) -> list[A
     return [op for op in ops if isinstance(op, RandomVariable | SymbolicRandomVariable)]
 
 
+def random_sources(x: Var, known: Sequence[Var] = ()) -> list[Var]:
+    """The outermost random variables in an expression, other than the `known` ones."""
+    owned = (v for v in ancestors([x], blockers=known) if v.owner and v not in known)
+    random = [v for v in owned if isinstance(v.owner.op, RandomVariable | SymbolicRandomVariable)]
+    return [v for v in ancestors([x], blockers=[*known, *random]) if v in random]
+
+
 def is_normalised(op: Any) -> bool:
     return is_plain(op) or type(op).__name__ in _NORMALISED
 
@@ -86,6 +94,8 @@ class Densities:
 
     def plain_log_density(self, rv: Var, value: Expr, parameters: Sequence[Expr]) -> Expr:
         args = [value, *parameters]
+        if kind(rv) == "StudentTRV":  # normal to nine digits, beyond which its constant is rounding
+            args[1] = call("minimum", args[1], 1e9)
         types = tuple((x.probe.dtype, len(x.shape)) for x in args)
         (terms,) = _template(rv.owner.op, types)(args)
         size = self.trace(rv.owner.op.size_param(rv.owner))

@@ -41,7 +41,8 @@ class Joint:
         used = set(ancestry(terms))
         needed = []
         for parameter in reversed(self.parameters):
-            if parameter.coordinates in used or not (parameter.normalised and parameter.draw):
+            left_out = parameter.imputed or (parameter.normalised and parameter.draw)
+            if parameter.coordinates in used or not left_out:
                 needed.append(parameter)
                 used.update(ancestry([parameter.log_prior]))
         return needed[::-1]

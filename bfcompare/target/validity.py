@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bfcompare.errors import ModelError
 from bfcompare.target.batch.expression import Expr, ancestry
 from bfcompare.target.batch.program import Program
+from bfcompare.target.checks import has_atoms
 from bfcompare.target.integrand import Array, Integrand
 from bfcompare.target.joint import Joint, barrier
 
@@ -93,7 +94,7 @@ def _is_fault(term: Expr, trace: Values) -> bool:
 
 def _is_rounding(origin: Expr, trace: Values) -> bool:
     undefined = np.isnan(trace[origin])
-    if origin.op in ("cholesky", "solve", "check") or not undefined.any():
+    if origin.op in ("cholesky", "solve", "check", "gammaln") or not undefined.any():
         return True
     small = (np.abs(trace[arg]) < _ROUNDING for arg in origin.args)
     return origin.elementwise and any((undefined & tiny).any() for tiny in small)
@@ -106,8 +107,4 @@ def _require_no_atoms(integrand: Integrand, points: Array) -> None:
             (draws,) = sampler(points.T, np.random.default_rng(0))
             ordered = np.sort(draws.reshape(len(draws), -1), axis=0)
             if ((ordered[1:] == ordered[:-1]) & np.isfinite(ordered[1:])).sum(axis=0).max() > 2:
-                raise ModelError(
-                    f'The prior of "{parameter.name}" puts mass on single points, so it has no '
-                    "density. Write it as a pm.Bernoulli indicator times a continuous variable, or "
-                    "compare the point and the rest as two hypotheses."
-                )
+                raise has_atoms(parameter.name)

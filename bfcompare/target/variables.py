@@ -4,6 +4,7 @@ Continuous coordinates range over the whole real line, through PyMC's own transf
 whose scale is another parameter is non-centred, which removes the funnel from its prior.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,7 +16,7 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import CircularTransform, IntervalTransform
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from bfcompare.target.batch import foreign
@@ -23,7 +24,8 @@ from bfcompare.target.batch.algebra import call, cast
 from bfcompare.target.batch.expression import Expr, broadcast, constant, placeholder, widest
 from bfcompare.target.batch.sums import total
 from bfcompare.target.batch.tracing import Template, Untraceable, Var
-from bfcompare.target.distributions import Densities, components, is_normalised, kind
+from bfcompare.target.checks import require_no_atoms
+from bfcompare.target.distributions import Densities, components, is_normalised, kind, random_sources
 
 #: Distributions whose last two parameters are a location and a scale.
 _LOCATION_SCALE = {"NormalRV", "StudentTRV", "CauchyRV", "LaplaceRV", "LogisticRV", "GumbelRV"}
@@ -45,6 +47,8 @@ class Parameter:
     discrete: bool = False
     #: Whether `log_prior` is known to integrate to one.
     normalised: bool = True
+    #: Whether it is a gap in a multivariate observation, whose density is all in the likelihood.
+    imputed: bool = False
 
 
 def read_parameters(
@@ -58,9 +62,11 @@ def read_parameters(
     parts, value = ([rv], rv) if as_written else _unpacked(rv, transform, model)
     parameters = []
     for part in parts:
+        ops = components(part, model, parts)
+        require_no_atoms(rv.name, part, ops)
         parameter = _read(part, transform if part is rv else None, densities, as_written)
         densities.bind(part, parameter.value)
-        known = all(map(is_normalised, components(part, model, parts)))
+        known = parameter.imputed or all(map(is_normalised, ops))
         parameters.append(
             replace(parameter, name=rv.name, normalised=parameter.normalised and known)
         )
@@ -78,15 +84,13 @@ def _unpacked(rv: Var, transform: Any, model: pm.Model) -> tuple[list[Var], Var]
         parent in others for parent in ancestors([rv])
     )
     defined_by_draws = getattr(op, "inline_logprob", False) or kind(rv) == "DiracDeltaRV"
-    default = transforms._default_transform(op, rv)
+    default = _default_transform(rv)
     if (scaled or defined_by_draws) and (transform is None or _same(transform, default)):
         value = op.fgraph.bind(rv.owner.inputs)[rv.index]
-        nodes = list(toposort([value], blockers=others))
-        random = [
-            node for node in nodes if any(isinstance(x.type, RandomType) for x in node.inputs)
-        ]
-        if all(is_normalised(node.op) for node in random):
-            return [node.default_output() for node in random], value
+        parts = random_sources(value, others)
+        looped = any(isinstance(x.type, RandomType) for x in ancestors([value], blockers=others + parts))
+        if not looped and all(is_normalised(part.owner.op) for part in parts):
+            return parts, value
     return [rv], rv
 
 
@@ -96,14 +100,15 @@ def _read(rv: Var, transform: Any, densities: Densities, as_written: bool) -> Pa
         *others, location, scale = densities.parameters(rv)
         if scale.positive and not scale.constant:
             return _non_centred(rv, others, location, scale, densities)
+    imputed = kind(rv) == "PartialObservedRV"
     try:
-        draw = trace.batched(rv)
+        draw = None if imputed else trace.batched(rv)
     except Untraceable:
         draw = None
     shape = draw.shape if draw else shape_of(rv, densities)
     if np.dtype(rv.dtype).kind != "f":
-        return _discrete(rv, shape, draw, densities)
-    return _transformed(rv, transform, shape, draw, densities)
+        return replace(_discrete(rv, shape, draw, densities), imputed=imputed)
+    return replace(_transformed(rv, transform, shape, draw, densities), imputed=imputed)
 
 
 def shape_of(rv: Var, densities: Densities) -> tuple[int, ...]:
@@ -149,7 +154,7 @@ def _discrete(
 def _transformed(
     rv: Var, transform: Any, shape: tuple[int, ...], draw: Expr | None, densities: Densities
 ) -> Parameter:
-    default = transforms._default_transform(rv.owner.op, rv)
+    default = _default_transform(rv)
     covers_support = transform is None or _same(transform, default)
     transform = transform or default
     if isinstance(transform, CircularTransform):  # it would repeat the density for ever
@@ -177,6 +182,11 @@ def _transformed(
         locate=lambda x: through("forward", x),
         normalised=covers_support,
     )
+
+
+def _default_transform(rv: Var) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # PyMC gave them when the model was built
+        return transforms._default_transform(rv.owner.op, rv)
 
 
 def _same(transform: Any, default: Any) -> bool:

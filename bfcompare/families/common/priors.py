@@ -12,12 +12,12 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.op import RNGConsumerOp
 
 from bfcompare.errors import ModelError
 from bfcompare.exact.priors import Known
 from bfcompare.target.batch.expression import Expr
 from bfcompare.target.batch.tracing import Tracer, Untraceable
+from bfcompare.target.distributions import random_sources
 
 UNKNOWN = Known("unknown", ())
 
@@ -32,7 +32,7 @@ class Prior:
     def variable(self, name: str, *size: int, dims: Any = None) -> Any:
         """Add independent copies to the open model. One `.dist()` used twice would be one variable."""
         dist, model = self.dist(), pm.modelcontext(None)
-        (source,) = _random_sources(dist)
+        (source,) = random_sources(dist)
         copies = change_dist_size(source, size, expand=True)
         if source is dist:
             return model.register_rv(copies, name, dims=dims)
@@ -59,7 +59,7 @@ def as_prior(prior: Any, name: str = "prior", *, ndim: int = 0) -> Prior:
             prior = (
                 prior.to_pymc(name) if hasattr(prior, "to_pymc") else prior.create_variable(name)
             )
-    if not isinstance(prior, pt.TensorVariable) or len(_random_sources(prior)) != 1:
+    if not isinstance(prior, pt.TensorVariable) or len(random_sources(prior)) != 1:
         raise ModelError(
             f"{name} must be one PyMC distribution, made with .dist as in pm.Normal.dist(0, 1), or "
             f"an expression in one, not {prior!r}. For a hierarchical prior, write the model in PyMC."
@@ -107,12 +107,6 @@ def dirichlet(concentration: np.ndarray[Any, Any]) -> Prior:
 
 def inverse_gamma(shape: float, scale: float) -> Prior:
     return Prior(lambda: pm.InverseGamma.dist(shape, scale), Known("invgamma", (shape, scale)))
-
-
-def _random_sources(x: Any) -> list[Any]:
-    """The outermost random variables in an expression."""
-    random = [v for v in ancestors([x]) if v.owner and isinstance(v.owner.op, RNGConsumerOp)]
-    return [v for v in ancestors([x], blockers=random) if v in random]
 
 
 def _recognised(x: Expr) -> Known:

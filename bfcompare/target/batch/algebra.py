@@ -44,7 +44,7 @@ _KEEP_FINITE = {
 @cache
 def kernel_named(op: str) -> Any:
     """The function for an operation, if there is one that can write into a given array."""
-    if op in ("sigmoid", "softplus", "log1mexp", "where"):
+    if op in ("sigmoid", "softplus", "log1mexp", "gammaln", "where"):
         return getattr(kernels, op)
     candidates = getattr(np, op, None), getattr(special, op, None)
     return next((f for f in candidates if isinstance(f, np.ufunc)), None)
@@ -56,7 +56,7 @@ def call(op: str, *operands: Expr | float) -> Expr:
     shapes = {arg.shape for arg in args}
     shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     if all(arg.constant for arg in args):
-        return constant(kernel_named(op)(*(arg.value for arg in args)))
+        return constant((special.gammaln if op == "gammaln" else kernel_named(op))(*(arg.value for arg in args)))
     args = [pad(_compact(arg), len(shape)) for arg in args]
     if 0 in shape:
         return broadcast(_build(op, *args), shape)

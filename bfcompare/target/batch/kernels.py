@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 from scipy.linalg import lapack
 
 Array = NDArray[Any]
@@ -24,6 +25,14 @@ def softplus(x: Array, out: Array | None = None) -> Array:
 
 def log1mexp(x: Array, out: Array | None = None) -> Array:
     return np.positive(np.where(x < -0.693, np.log1p(-np.exp(x)), np.log(-np.expm1(x))), out=out)
+
+
+def gammaln(x: Array, out: Array | None = None) -> Array:
+    """NaN where differences of log gammas, which is how densities use them, are only rounding."""
+    too_large = x > 1e12
+    result = np.asarray(special.gammaln(x, out=out))
+    result[too_large] = np.nan
+    return result
 
 
 def where(condition: Array, yes: Array, no: Array, out: Array | None = None) -> Array:
@@ -66,7 +75,14 @@ def sum_of_squares(x: Array) -> Array:
 def gather(x: Array, *indices: Array) -> Array:
     """Index the leading axes by integers that differ from particle to particle."""
     particle = np.arange(len(x)).reshape(-1, *(1,) * (indices[0].ndim - 1))
-    return x[(particle, *indices)]
+    try:
+        return x[(particle, *indices)]
+    except IndexError:  # one particle must not stop the rest
+        inside = [np.clip(i, -n, n - 1) for i, n in zip(indices, x.shape[1:], strict=False)]
+        result = x[(particle, *inside)]
+    for given, used in zip(indices, inside, strict=True) if result.dtype.kind == "f" else ():
+        result[np.broadcast_to(given != used, result.shape[: given.ndim])] = np.nan
+    return result
 
 
 def scatter(x: Array, index: Array, shape: tuple[int, ...]) -> Array:

@@ -86,6 +86,8 @@ class Tracer:
                 results = _translate(node.op, node, *(known[arg] for arg in node.inputs))
                 results = results if isinstance(results, list) else [results]
                 for result, value in zip(node.outputs, results, strict=True):
+                    if isinstance(value, Expr) and len(value.shape) != getattr(result, "ndim", 0):
+                        raise Untraceable
                     known.setdefault(result, value)
         return known[output]
 
@@ -203,7 +205,7 @@ def _(op: CAReduce, node: Apply[Any], x: Expr) -> Any:
     name = type(op).__name__.lower()
     if name not in ("sum", "prod", "all", "any", "max", "min"):
         return _generic(op, node, x)
-    axes = range(len(x.shape)) if op.axis is None else op.axis
+    axes = [axis for axis in range(len(x.shape)) if op.axis is None or axis in op.axis]
     return _reduced(name, cast(x, widest(node.outputs[0].dtype)), tuple(axes))
 
 
@@ -306,7 +308,7 @@ def _(op: Any, node: Apply[Any], x: Expr, *indices: Any) -> Any:
             raise Untraceable
         ndim = max(len(index.shape) for index in indices)
         args = [x, *(ex.pad(index, ndim) for index in indices)]
-        return apply("gather", kernels.gather, args, finite=x.finite, positive=x.positive)
+        return apply("gather", kernels.gather, args)
     if x.constant:
         return _generic(op, node, x, *indices)
     # These only pick entries, so running them on the positions shows which.

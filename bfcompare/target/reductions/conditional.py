@@ -65,7 +65,7 @@ class Conditional:
         for start in range(0, others.shape[1], self._chunk):
             chunk = slice(start, start + self._chunk)
             # The last row of this factor is the mode in whitened units, negated.
-            bordered = kernels.cholesky(self._gram(others[:, chunk]))
+            bordered = _triangular_root(self._linearised(others[:, chunk]))
             white = noise[:, chunk].T - bordered[:, -1, :-1]
             backwards = bordered[:, -2::-1, -2::-1].mT
             solution = kernels.solve_lower(backwards, white[:, ::-1, None])[:, ::-1, 0]
@@ -74,8 +74,8 @@ class Conditional:
             log_jacobian[chunk] = np.log(self._steps / pivots).sum(axis=1)
         return full, log_jacobian
 
-    def _gram(self, others: Array) -> Array:
-        """Inner products of the residuals' change for a step along each axis, and their offset."""
+    def _linearised(self, others: Array) -> Array:
+        """The residuals' change for a step along each axis, and then their value at zero."""
         count, size = others.shape[1], self.size
         fixed = np.hstack([others.T[:, :0], *(x.reshape(count, -1) for x in self._fixed(others.T))])
         table = np.empty((count, size + 1, size + fixed.shape[1]))
@@ -85,6 +85,17 @@ class Conditional:
             count, size + 1, -1
         )
         values[:, :-1] -= values[:, -1:]
-        gram = values @ values.mT
-        gram[:, -1, -1] = 2 * gram[:, -1, -1] + 1  # the last pivot is not used, but must exist
-        return gram
+        return values
+
+
+def _triangular_root(rows: Array) -> Array:
+    """The Cholesky factor of ``rows @ rows.mT``, apart from its last pivot."""
+    gram = rows @ rows.mT
+    gram[:, -1, -1] = 2 * gram[:, -1, -1] + 1  # so that the last pivot exists
+    root = kernels.cholesky(gram)
+    kept = np.square(np.diagonal(root, axis1=1, axis2=2)) / np.diagonal(gram, axis1=1, axis2=2)
+    # Collinear effects under vague priors lose too many digits that way. QR is slower, and safe.
+    if (poor := ~(kept.min(axis=1) > 1e-8) & np.isfinite(gram).all(axis=(1, 2))).any():
+        exact = np.linalg.qr(rows[poor].mT, mode="r").mT[..., : len(gram[0]) - 1]
+        root[poor, :, :-1] = exact * np.sign(np.diagonal(exact, axis1=1, axis2=2))[:, None]
+    return root

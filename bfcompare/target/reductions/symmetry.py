@@ -11,6 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from bfcompare.target.batch.expression import Expr, ancestry
+from bfcompare.target.batch.program import Program
+from bfcompare.target.batch.quadratic import degrees
 from bfcompare.target.integrand import Array, Integrand
 from bfcompare.target.variables import Parameter
 
@@ -80,7 +83,7 @@ class Folded:
 def folded(integrand: Integrand) -> Folded | None:
     """Fold the integrand if permuting some axis of its parameters changes nothing."""
     lengths = {n for p in integrand.parameters for n in p.value.shape if 1 < n <= MAX_LABELS}
-    if not lengths or integrand.relaxed:
+    if not lengths or integrand.relaxed or integrand.foreign:
         return None
     points = integrand.draw(24, np.random.default_rng(0))
     expected = np.add(*integrand(points))
@@ -96,10 +99,34 @@ def folded(integrand: Integrand) -> Folded | None:
         symmetry = _Symmetry(labels, [part for part in parts if part], np.flatnonzero(members))
         # A swap and a rotation generate every permutation.
         generators = np.array([[1, 0, *range(2, labels)], np.roll(range(labels), 1)])[..., None]
-        moved = (np.add(*integrand(symmetry.relabel(points, order))) for order in generators)
-        if symmetry.labelled and all(np.abs(value - expected).max() < 1e-7 for value in moved):
+        moved = [symmetry.relabel(points, order) for order in generators]
+        if symmetry.labelled and all(
+            np.abs(np.add(*integrand(x)) - expected).max() < 1e-7
+            and _alike_throughout(integrand, points[:, :1], x[:, :1])
+            for x in moved
+        ):
             return Folded(integrand, symmetry)
     return None
+
+
+def _alike_throughout(integrand: Integrand, point: Array, relabelled: Array) -> bool:
+    """Whether every step of the density, not just its value, is the same up to order.
+
+    Equal values could be luck: an asymmetry may be flat, or underflow, wherever the prior is likely.
+    """
+    program = Program([integrand.log_density], integrand.inputs)
+    a, b = program.trace(point.T), program.trace(relabelled.T)
+    simplexes = [p for p in integrand.parameters if p.coordinates.size < p.value.size]
+    degree = degrees(integrand.log_density, [p.coordinates for p in integrand.parameters if not p.discrete])
+    # A simplex's coordinates single out its last entry, though its value and density do not.
+    exempt = set(ancestry(x for p in simplexes for x in (p.value, p.log_prior)))
+
+    def entries(node: Expr, trace: dict[Expr, Array]) -> Array:
+        compares = node.op.startswith(("greater", "less", "maximum", "minimum"))
+        return np.sort(np.subtract(*(trace[x] for x in node.args)) if compares else trace[node], axis=None)
+
+    nodes = (node for node in degree if degree[node] and node not in exempt)
+    return all(np.allclose(entries(x, a), entries(x, b), 1e-7, 1e-10, equal_nan=True) for x in nodes)
 
 
 def _labelled(parameter: Parameter, start: int, labels: int) -> _Labelled | None:
