@@ -153,8 +153,10 @@ def from_command_line(description, seeds):
     )
     parser.add_argument("--untuned", action="store_true", help="use the twelve untuned models")
     parser.add_argument("--only", nargs="+", help="names of cases")
-    parser.add_argument("--seeds", type=int, default=seeds)
-    parser.add_argument("--peers", nargs="*", default=["sample_smc"], help="also dynesty, bridgesampling")
+    parser.add_argument("--seeds", type=int, default=seeds, help="at least 2")
+    parser.add_argument(
+        "--peers", nargs="*", default=["sample_smc"], help="also dynesty, bridgesampling"
+    )
     parser.add_argument("--peer-seeds", type=int, default=4)
     parser.add_argument("--plot", help="where to save a plot of error against time")
     arguments = parser.parse_args()

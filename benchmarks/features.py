@@ -42,7 +42,13 @@ def in_new_process(code, **environment):
     preamble = "import time, resource, pymc as pm; began = time.perf_counter()\n"
     ending = "\nprint(time.perf_counter() - began, resource.getrusage(0).ru_maxrss / 1e6)"
     command = [sys.executable, "-c", preamble + code + ending]
-    output = subprocess.check_output(command, env=os.environ | environment, cwd=Path(__file__).parent, stderr=subprocess.DEVNULL, text=True)
+    output = subprocess.check_output(
+        command,
+        env=os.environ | environment,
+        cwd=Path(__file__).parent,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
     return [float(word) for word in output.split()]
 
 
@@ -54,7 +60,10 @@ with pm.Model() as model:
     pm.Poisson("treated", rate[1], observed={CELLS.TREATED.tolist()})
 """
     times = []
-    for call in ("import bfcompare; bfcompare.evidence(model)", "pm.sample_smc(chains=2, cores=1, model=model, progressbar=False)"):
+    for call in (
+        "import bfcompare; bfcompare.evidence(model)",
+        "pm.sample_smc(chains=2, cores=1, model=model, progressbar=False)",
+    ):
         with tempfile.TemporaryDirectory() as empty:
             caches = {"PYTENSOR_FLAGS": f"base_compiledir={empty}", "NUMBA_CACHE_DIR": empty}
             times.append(in_new_process(model + call, OMP_NUM_THREADS="1", **caches)[0])
@@ -88,20 +97,37 @@ def vector_instructions():
         with pm.Model() as model:
             observe(pm.Normal("b", shape=5))
         whole = prepare(bf.Hypothesis(model)).problem.whole
-        best = min(seconds(lambda f=by_hand, n=n: list(map(f, np.split(points, n)))) for n in (32, 128, 512))
-        show(f"{by_hand.__name__}, 10,000 rows, by hand", seconds(lambda w=whole: w(points.T)), best)
+        best = min(
+            seconds(lambda f=by_hand, n=n: list(map(f, np.split(points, n))))
+            for n in (32, 128, 512)
+        )
+        show(
+            f"{by_hand.__name__}, 10,000 rows, by hand", seconds(lambda w=whole: w(points.T)), best
+        )
 
 
 def two_cores():
-    for name, case in {"logistic, 100,000 rows": "logistic(100_000, 8)", "100 rates": "rates(100)"}.items():
+    for name, case in {
+        "logistic, 100,000 rows": "logistic(100_000, 8)",
+        "100 rates": "rates(100)",
+    }.items():
         code = f"import bfcompare as bf, cases; print(bf.evidence(cases.{case}[0], random_seed=1, target_mcse=0.002).log_z)"
         one, two = (in_new_process(code, OMP_NUM_THREADS=n, OPENBLAS_NUM_THREADS=n) for n in "12")
-        show(f"{name}, one core, same result {one[0] == two[0]}", one[1], two[1], "times slower than two")
+        show(
+            f"{name}, one core, same result {one[0] == two[0]}",
+            one[1],
+            two[1],
+            "times slower than two",
+        )
 
 
 def limits():
     runs = {"regression(200, 1000)": "200 predictors"}
-    runs |= {f"{case}": f"{case}" for rows in (10**5, 10**6) for case in (f"regression(5, {rows})", f"logistic({rows})")}
+    runs |= {
+        f"{case}": f"{case}"
+        for rows in (10**5, 10**6)
+        for case in (f"regression(5, {rows})", f"logistic({rows})")
+    }
     for case in runs:
         code = f"""
 import bfcompare as bf, cases
@@ -123,7 +149,12 @@ def sweeps():
     table = pd.DataFrame(design).assign(y=RNG.random(400) < 1 / (1 + np.exp(-design[:, 0])))
 
     def normal(x=stream, scale=1.0):
-        return {name: h.model for name, h in bf.families.normal_mean(x, sigma=1, prior=pm.Normal.dist(0, scale)).items()}
+        return {
+            name: h.model
+            for name, h in bf.families.normal_mean(
+                x, sigma=1, prior=pm.Normal.dist(0, scale)
+            ).items()
+        }
 
     def cells(rows=None, scale=1.0):
         return {name: h.model for name, h in CELLS.hypotheses(4, 0.02 * scale).items()}
@@ -141,18 +172,24 @@ def sweeps():
         grid = seconds(lambda b=build: bf.sensitivity(b, scale=np.geomspace(0.2, 5, 50), **QUIET))
         show(f"sensitivity, 50 points, {build.__name__}", grid, single, "single comparisons")
         if data is not None:
-            steps = seconds(lambda b=build, d=data: bf.sequential(b, d, batch=len(d) // 200, **QUIET))
+            steps = seconds(
+                lambda b=build, d=data: bf.sequential(b, d, batch=len(d) // 200, **QUIET)
+            )
             show(f"sequential, 200 steps, {build.__name__}", steps, single, "single comparisons")
 
 
 def regression_table(rows, predictors):
     x = RNG.normal(size=(rows, predictors))
-    return pd.DataFrame(x).add_prefix("x").assign(y=x[:, :3].sum(axis=1) / 2 + RNG.normal(size=rows))
+    return (
+        pd.DataFrame(x).add_prefix("x").assign(y=x[:, :3].sum(axis=1) / 2 + RNG.normal(size=rows))
+    )
 
 
 def factorial_table(rows):
     a, b = np.arange(rows) % 2, np.arange(rows) // 2 % 3
-    return pd.DataFrame({"a": a, "b": b, "y": 0.8 * a + 1.5 * b + 0.4 * a * b + RNG.normal(size=rows)})
+    return pd.DataFrame(
+        {"a": a, "b": b, "y": 0.8 * a + 1.5 * b + 0.4 * a * b + RNG.normal(size=rows)}
+    )
 
 
 def against_r():
@@ -164,9 +201,26 @@ each <- function(n, f) { f(); system.time(for (i in 1:n) f())[1] / n }
 cat(each(200, function() ttestBF(wide$y)), each(10, function() anovaBF(y ~ a * b, d)),
     each(1, function() regressionBF(y ~ ., wide)))"""
     t_test, anova, subsets = peers.rscript(code, wide=wide, factorial=factorial)
-    show("t-test, ttestBF", seconds(lambda: bf.compare(bf.families.t_test(wide["y"]), method="exact").bayes_factor("alternative", over="null"), 200), t_test)
-    show("2 x 3 ANOVA, anovaBF", seconds(lambda: bf.compare(bf.families.anova("y ~ a * b", factorial), method="exact"), 10), anova)
-    show("1,023 regressions, regressionBF", seconds(lambda: bf.subsets("y ~ .", wide).inclusion), subsets)
+    show(
+        "t-test, ttestBF",
+        seconds(
+            lambda: bf.compare(bf.families.t_test(wide["y"]), method="exact").bayes_factor(
+                "alternative", over="null"
+            ),
+            200,
+        ),
+        t_test,
+    )
+    show(
+        "2 x 3 ANOVA, anovaBF",
+        seconds(lambda: bf.compare(bf.families.anova("y ~ a * b", factorial), method="exact"), 10),
+        anova,
+    )
+    show(
+        "1,023 regressions, regressionBF",
+        seconds(lambda: bf.subsets("y ~ .", wide).inclusion),
+        subsets,
+    )
 
 
 def logistic_subsets():
@@ -195,7 +249,10 @@ def everything_else():
             "anova": lambda d=factorial: f.anova("y ~ a * b", d),
         }
         for name, family in families.items():
-            exact, smc = (seconds(lambda b=family, m=m: bf.compare(b(), method=m, **QUIET), 1) for m in ("exact", "smc"))
+            exact, smc = (
+                seconds(lambda b=family, m=m: bf.compare(b(), method=m, **QUIET), 1)
+                for m in ("exact", "smc")
+            )
             show(f"{name}, {size:,} rows: exact {exact:.2g} s, SMC", smc)
 
     result, model = bf.compare(CELLS.hypotheses(), **QUIET), CELLS.hypotheses()["two rates"].model
@@ -215,14 +272,25 @@ def everything_else():
             "plot": result.plot,
             "save": lambda: result.save(Path(folder) / "result.nc"),
             "load": lambda: bf.load(Path(folder) / "result.nc"),
-            "design, 10,000 studies": lambda: bf.design(build, "null", 100, studies=10_000, **QUIET),
+            "design, 10,000 studies": lambda: bf.design(
+                build, "null", 100, studies=10_000, **QUIET
+            ),
             "calibrate, 500 studies": lambda: bf.calibrate(build, np.zeros(20), **QUIET),
         }
         for name, call in calls.items():
             show(name, seconds(call, 1 if "studies" in name else 3))
 
 
-PARTS = first_answer, vector_instructions, two_cores, limits, sweeps, against_r, logistic_subsets, everything_else
+PARTS = (
+    first_answer,
+    vector_instructions,
+    two_cores,
+    limits,
+    sweeps,
+    against_r,
+    logistic_subsets,
+    everything_else,
+)
 
 if __name__ == "__main__":
     with threadpool_limits(1):

@@ -49,7 +49,9 @@ def dynesty(model, seed):
     import dynesty
 
     quantiles = [pm.math.constant(np.zeros(rv.type.shape)).type() for rv in model.free_RVs]
-    values = [pm.icdf(rv, q, warn_rvs=False) for rv, q in zip(model.free_RVs, quantiles, strict=True)]
+    values = [
+        pm.icdf(rv, q, warn_rvs=False) for rv, q in zip(model.free_RVs, quantiles, strict=True)
+    ]
     if any(set(pm.pytensorf.rvs_in_graph(value)) for value in values):
         raise NotImplementedError
     plain = pm.model.transform.conditioning.remove_value_transforms(model)
@@ -76,7 +78,9 @@ def rscript(code, **tables):
     with tempfile.TemporaryDirectory() as folder:
         for name, table in tables.items():
             table.to_csv(Path(folder) / name, index=False)
-        output = subprocess.run(["Rscript", "-e", code], cwd=folder, capture_output=True, check=True)
+        output = subprocess.run(
+            ["Rscript", "-e", code], cwd=folder, capture_output=True, check=True
+        )
     return list(map(float, output.stdout.split()))
 
 

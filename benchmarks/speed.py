@@ -19,19 +19,28 @@ def rows(case, arguments):
     exact = case()[1]
     for name in ["bfcompare", *arguments.peers]:
         try:
-            seconds, log_z = measure(name, case, arguments.seeds if name == "bfcompare" else arguments.peer_seeds)
+            seconds, log_z = measure(
+                name, case, arguments.seeds if name == "bfcompare" else arguments.peer_seeds
+            )
         except NotImplementedError:
             continue
         exact = log_z.mean() if exact is None else exact  # with no known answer, ours stands in
         rmse = np.sqrt(np.mean((log_z - exact) ** 2))
-        yield {"method": name, "seconds": seconds.mean(), "RMSE": rmse, "efficiency": 1 / (rmse**2 * seconds.mean())}
+        yield {
+            "method": name,
+            "seconds": seconds.mean(),
+            "RMSE": rmse,
+            "efficiency": 1 / (rmse**2 * seconds.mean()),
+        }
 
 
 def plot(table, path):
     ax = plots.axes(None)
     for _, pair in table[table["method"].isin(["bfcompare", "sample_smc"])].groupby("case"):
         ax.plot(pair["seconds"], pair["RMSE"], color="0.85", linewidth=0.8)
-    for (method, own), look in zip(table.groupby("method", sort=False), plots.styles(), strict=False):
+    for (method, own), look in zip(
+        table.groupby("method", sort=False), plots.styles(), strict=False
+    ):
         ax.plot(own["seconds"], own["RMSE"], label=method, **look | {"linestyle": "none"})
     ax.set(xscale="log", yscale="log", xlabel="CPU seconds", ylabel="error of log Z (RMSE)")
     plots.legend_above(ax, 4)

@@ -173,9 +173,10 @@ def solve(
             f"The prior as written has log mass {with_error(mass.log, mass.mcse)}, through "
             f"{_causes(problem.joint)}. It was renormalised, and the error includes that step."
         )
-    if mcse > (wanted := target_mcse or DEFAULT_TARGET):
-        shortfall = f"The work budget was spent with the error at {mcse:.2g}, above the target of {wanted:g}."
-        if mcse > (target_mcse or LARGEST_RELIABLE_MCSE):
+    sampling = math.hypot(*(part.run.weighing.mcse for part in (top, mass) if part.run))
+    if sampling > (wanted := target_mcse or DEFAULT_TARGET):
+        shortfall = f"The work budget was spent with the error at {mcse:.2g}, not {wanted:g}."
+        if sampling > (target_mcse or LARGEST_RELIABLE_MCSE):
             problems.append(f"{shortfall} Accept a larger target_mcse, or simplify the model.")
         else:
             notes.append(shortfall)

@@ -16,25 +16,30 @@ _REPARAMETERISE = (
 
 def figures(run: Run, draws: Particles) -> dict[str, float]:
     """The diagnostics of one run, by name."""
-    from arviz_stats.base import array_stats  # slow to import
-
-    lp = (draws.log_base + draws.log_ratio).reshape(CHAINS, -1)
-    varies = np.ptp(lp, axis=1).min() > 0
-    return {
-        "pareto_k": diagnostics.pareto_k(run.weighing),
+    found = {
+        "importance_ess": run.weighing.ess,
         "bridge_difference": run.bridge.log_z - run.weighing.log_z,
         "bridge_mcse": run.bridge.mcse,
         "stray_share": run.bridge.stray_share,
         "least_refreshes": float(run.first_pass.refreshes.min()),
-        "importance_ess": run.weighing.ess,
-        "r_hat": float(array_stats.rhat(lp, method="split")) if varies else 1.0,
         "evaluations": float(run.evaluations),
     }
+    if run.weighing.ess > 0.9 * run.weighing.count and not diagnostics.has_heavy_tail(run.weighing):
+        return (
+            found  # the draws are as good as independent, and equal weights have no tail to index
+        )
+
+    from arviz_stats.base import array_stats  # slow to import
+
+    lp = (draws.log_base + draws.log_ratio).reshape(CHAINS, -1)
+    r_hat = float(array_stats.rhat(lp, method="split")) if np.ptp(lp, axis=1).min() > 0 else 1.0
+    return found | {"pareto_k": diagnostics.pareto_k(run.weighing), "r_hat": r_hat}
 
 
 def problems(run: Run, found: dict[str, float]) -> tuple[str, ...]:
     """Each failed check, worst first."""
     weighing, temperature = run.weighing, run.first_pass.last.temperature
+    pareto_k, r_hat = found.get("pareto_k", 0.0), found.get("r_hat", 1.0)
     checks = [
         (
             temperature < 1,
@@ -55,7 +60,7 @@ def problems(run: Run, found: dict[str, float]) -> tuple[str, ...]:
         ),
         (
             diagnostics.has_heavy_tail(weighing),
-            f"A few draws dominate the weights (Pareto k is {found['pareto_k']:.2f}, above 0.7), "
+            f"A few draws dominate the weights (Pareto k is {pareto_k:.2f}, above 0.7), "
             f"so the stated error is too small. {_REPARAMETERISE}",
         ),
         (
@@ -64,8 +69,8 @@ def problems(run: Run, found: dict[str, float]) -> tuple[str, ...]:
             f"have been visited. {_REPARAMETERISE}",
         ),
         (
-            found["r_hat"] > 1.05 or weighing.ess < 200,
-            f"The independent chains disagree or are too short (R-hat {found['r_hat']:.2f}, "
+            r_hat > 1.05 or weighing.ess < 200,
+            f"The independent chains disagree or are too short (R-hat {r_hat:.2f}, "
             f"effective size {weighing.ess:.0f}). {_REPARAMETERISE}",
         ),
     ]

@@ -120,12 +120,14 @@ def _summary(values: np.ndarray[Any, Any]) -> tuple[str, str, str]:
 
 def _checks(result: Any) -> Page:
     names = [
-        name for name in result if "pareto_k" in result[name].diagnostics or name in result.checks
+        name
+        for name in result
+        if "importance_ess" in result[name].diagnostics or name in result.checks
     ]
 
     def figures(key: str, form: str) -> list[str]:
         found = (result[name].diagnostics.get(key) for name in names)
-        return ["" if value is None else format(value, form) for value in found]
+        return ["n/a" if value is None else format(value, form) for value in found]
 
     columns = {
         "hypothesis": names,
@@ -137,4 +139,4 @@ def _checks(result: Any) -> Page:
         "R-hat": figures("r_hat", ".2f"),
         "diagnostics": ["passed" if result[name].reliable else "FAILED" for name in names],
     }
-    return Page("Checks", columns)
+    return Page("Checks", columns, ["Pareto k and R-hat apply only where the weights are uneven."])

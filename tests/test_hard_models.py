@@ -13,6 +13,7 @@ from scipy import special, stats
 from support import X, assert_right, gaussian_log_z, log_quad, normal_mean
 
 import bfcompare as bf
+from bfcompare.smc.noise import sobol
 
 RNG = np.random.RandomState(0)
 Y, DESIGN = RNG.normal(size=30), RNG.normal(size=(30, 6))
@@ -294,8 +295,32 @@ def collinear_effects_with_vague_priors():
     within = np.square(Y.reshape(6, 5) - Y.reshape(6, 5).mean(axis=0)).sum()
     constant = gaussian_log_z(np.zeros(5), 1e12 * (np.eye(5) + 1)) - 2.5 * math.log(6)
     return constant + log_quad(
-        lambda s: -12.5 * np.log(0.02 * np.pi * s**2) - within / (2 * s**2) + stats.halfnorm.logpdf(s), 0, 6
+        lambda s: (
+            -12.5 * np.log(0.02 * np.pi * s**2) - within / (2 * s**2) + stats.halfnorm.logpdf(s)
+        ),
+        0,
+        6,
     )
+
+
+def few_precise_groups(distribution, log_density):
+    y = np.array([1.0, -2.0, 0.3])
+    pm.Normal("y", distribution("effect", 0, pm.HalfCauchy("s", 1), shape=3), 0.003, observed=y)
+    return log_quad(
+        lambda t: log_density(y, 0, np.exp(t)).sum() + stats.halfcauchy.logpdf(np.exp(t)) + t,
+        -6,
+        12,
+    )
+
+
+@case
+def few_precise_normal_groups():
+    return few_precise_groups(pm.Normal, stats.norm.logpdf)
+
+
+@case
+def few_precise_laplace_groups():
+    return few_precise_groups(pm.Laplace, stats.laplace.logpdf)
 
 
 @case
@@ -344,3 +369,8 @@ def test_stated_errors_are_calibrated():
         errors, stated = np.array([(run.log_z - exact, run.mcse) for run in runs]).T
         assert 0.88 <= np.mean(np.abs(errors) <= 2 * stated) <= 0.995
         assert 0.75 < stated.mean() / np.sqrt(np.mean(errors**2)) < 1.3
+
+
+def test_sobol_net_is_scipys():
+    theirs = stats.qmc.Sobol(16, scramble=False).random(1024)
+    assert sorted(map(tuple, sobol(1024).T * 2.0**-52)) == sorted(map(tuple, theirs))

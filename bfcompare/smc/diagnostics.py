@@ -45,9 +45,8 @@ class Bridge:
     mcse: float
     #: The share of particles that lie where the reference is too thin for any draw to have landed.
     stray_share: float
-    #: Those that lie so far out that they must be in a mode of their own, and their share.
+    #: Those that lie so far out that they must be in a mode of their own.
     lost: Particles
-    lost_share: float
 
 
 def bridge(
@@ -66,9 +65,7 @@ def bridge(
     log_z = weighing.log_z + np.log(forward.mean() / backward.mean())
     error = np.hypot(_relative_error(forward), _relative_error(backward))
     lost = stray & (back > weighing.log_weights.max() + 6)
-    return Bridge(
-        float(log_z), float(error), float(stray.mean()), particles[lost], float(lost.mean())
-    )
+    return Bridge(float(log_z), float(error), float(stray.mean()), particles[lost])
 
 
 def _credible(particles: Particles, weighing: Weighing, margin: float) -> Array:
@@ -118,4 +115,6 @@ def undefined_share(weighing: Weighing, work: Work, rng: np.random.Generator) ->
         middle = (start + end) / 2
         beyond = is_undefined(*work.density(middle))
         start, end = np.where(beyond, start, middle), np.where(beyond, middle, end)
-    return float(_credible(Particles(start, *work.evaluate(start)), weighing, 0.0).sum() / len(blocked))
+    return float(
+        _credible(Particles(start, *work.evaluate(start)), weighing, 0.0).sum() / len(blocked)
+    )

@@ -34,7 +34,7 @@ class Run:
     @property
     def mcse(self) -> float:
         """The spread between blocks, and any mass that was seen but could not be weighed."""
-        return math.hypot(self.weighing.mcse, self.bridge.lost_share, self.undefined_share)
+        return math.hypot(self.weighing.mcse, self.bridge.stray_share, self.undefined_share)
 
     def draws(self, chains: int, count: int, rng: np.random.Generator) -> Particles:
         """Equally weighted draws, chain after chain. Each chain has blocks of its own."""

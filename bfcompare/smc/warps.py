@@ -81,7 +81,9 @@ def fit_lattice(sample: Sample, discrete: Array) -> Lattice | None:
         crowded = np.diff(marks, prepend=-np.inf) <= np.ptp(marks) / 24 * many
         # A value that stands apart gets a bin of its own.
         inner = np.union1d(marks[~crowded] - 0.5, marks + 0.5)
-        edges = np.concatenate([inner[0] - widths.cumsum()[::-1], inner, inner[-1] + widths.cumsum()])
+        edges = np.concatenate(
+            [inner[0] - widths.cumsum()[::-1], inner, inner[-1] + widths.cumsum()]
+        )
         floors = np.concatenate([outer[::-1], np.full(len(inner) - 1, 0.5 / sample.ess), outer])
         below = np.append(0, np.cumsum(np.histogram(seen, edges, weights=mass)[0] + floors))
         histograms.append((edges, below / below[-1]))

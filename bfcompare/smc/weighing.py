@@ -5,12 +5,12 @@ reference to the target on a fixed schedule, which keeps it unbiased.
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from bfcompare.smc.moves import Particles, Walkers, joined, move, walkers_at
+from bfcompare.smc.noise import even_noise
 from bfcompare.smc.reference import Reference
 from bfcompare.smc.sample import Array, Sample, effective_size, log_mean_exp, normalised
 from bfcompare.smc.work import Work
@@ -91,7 +91,9 @@ def weigh(plan: Plan, count: int, size: int, work: Work, rng: np.random.Generato
 
     def task(item: tuple[int, np.random.Generator]) -> Weighing:
         blocks, rng = item
-        latent, distances = plan.reference.mixture.draw(*_noise(blocks, size, work.dimension, rng))
+        latent, distances = plan.reference.mixture.draw(
+            *even_noise(blocks, size, work.dimension, rng)
+        )
         walkers = walkers_at(latent, plan.reference, work, distances)
         walkers, log_weights = anneal(walkers, np.linspace(0, 1, plan.moves + 2), plan, work, rng)
         kept = _thinned(walkers.particles, log_weights, keep, rng)
@@ -115,25 +117,6 @@ def anneal(
         walkers, _, _ = move(walkers, target, plan.step, plan.reference, work, rng)
         total += walkers.log_weights()
     return walkers, total / (len(schedule) - 1)
-
-
-def _noise(blocks: int, size: int, dimension: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Uniform selectors and normal noise, spread evenly within each block and independent between."""
-    net = _sobol(size)[: 1 + dimension, None]
-    shifted = net ^ rng.integers(2**52, size=(len(net), blocks, 1))
-    uniform = (shifted.reshape(len(net), -1) + 0.5) * 2.0**-52
-    noise = np.empty((dimension, blocks * size))
-    ndtri(uniform[1:], out=noise[: len(net) - 1])
-    rng.standard_normal(out=noise[len(net) - 1 :])
-    return uniform[0], noise
-
-
-@cache
-def _sobol(size: int) -> Array:
-    """Sixteen dimensions only: beyond that, even spacing gains less than the quantiles cost."""
-    from scipy.stats import qmc  # slow to import
-
-    return (qmc.Sobol(16, scramble=False).random(size).T * 2**52).astype(np.int64, order="C")
 
 
 def _thinned(

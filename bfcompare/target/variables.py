@@ -25,7 +25,13 @@ from bfcompare.target.batch.expression import Expr, broadcast, constant, placeho
 from bfcompare.target.batch.sums import total
 from bfcompare.target.batch.tracing import Template, Untraceable, Var
 from bfcompare.target.checks import require_no_atoms
-from bfcompare.target.distributions import Densities, components, is_normalised, kind, random_sources
+from bfcompare.target.distributions import (
+    Densities,
+    components,
+    is_normalised,
+    kind,
+    random_sources,
+)
 
 #: Distributions whose last two parameters are a location and a scale.
 _LOCATION_SCALE = {"NormalRV", "StudentTRV", "CauchyRV", "LaplaceRV", "LogisticRV", "GumbelRV"}
@@ -49,6 +55,8 @@ class Parameter:
     normalised: bool = True
     #: Whether it is a gap in a multivariate observation, whose density is all in the likelihood.
     imputed: bool = False
+    #: For a location-scale prior, the value less the location over the scale.
+    standard: Expr | None = None
 
 
 def read_parameters(
@@ -88,7 +96,9 @@ def _unpacked(rv: Var, transform: Any, model: pm.Model) -> tuple[list[Var], Var]
     if (scaled or defined_by_draws) and (transform is None or _same(transform, default)):
         value = op.fgraph.bind(rv.owner.inputs)[rv.index]
         parts = random_sources(value, others)
-        looped = any(isinstance(x.type, RandomType) for x in ancestors([value], blockers=others + parts))
+        looped = any(
+            isinstance(x.type, RandomType) for x in ancestors([value], blockers=others + parts)
+        )
         if not looped and all(is_normalised(part.owner.op) for part in parts):
             return parts, value
     return [rv], rv
@@ -108,7 +118,12 @@ def _read(rv: Var, transform: Any, densities: Densities, as_written: bool) -> Pa
     shape = draw.shape if draw else shape_of(rv, densities)
     if np.dtype(rv.dtype).kind != "f":
         return replace(_discrete(rv, shape, draw, densities), imputed=imputed)
-    return replace(_transformed(rv, transform, shape, draw, densities), imputed=imputed)
+    parameter = replace(_transformed(rv, transform, shape, draw, densities), imputed=imputed)
+    if kind(rv) in _LOCATION_SCALE and transform is None:
+        *_, location, scale = densities.parameters(rv)
+        standard = call("true_divide", call("subtract", parameter.value, location), scale)
+        return replace(parameter, standard=standard)
+    return parameter
 
 
 def shape_of(rv: Var, densities: Densities) -> tuple[int, ...]:
@@ -136,6 +151,7 @@ def _non_centred(
         value=call("add", location, call("multiply", scale, z)),
         log_prior=densities.plain_log_density(rv, z, standard),
         draw=draw,
+        standard=z,
     )
 
 

@@ -56,7 +56,9 @@ def call(op: str, *operands: Expr | float) -> Expr:
     shapes = {arg.shape for arg in args}
     shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     if all(arg.constant for arg in args):
-        return constant((special.gammaln if op == "gammaln" else kernel_named(op))(*(arg.value for arg in args)))
+        return constant(
+            (special.gammaln if op == "gammaln" else kernel_named(op))(*(arg.value for arg in args))
+        )
     args = [pad(_compact(arg), len(shape)) for arg in args]
     if 0 in shape:
         return broadcast(_build(op, *args), shape)

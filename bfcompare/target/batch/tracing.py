@@ -218,6 +218,20 @@ def _reduced(name: str, x: Expr, axes: tuple[int, ...]) -> Expr:
     if name == "all" and not shape and x.op in ("concatenate", "broadcast"):
         parts = (_reduced(name, part, tuple(range(len(part.shape)))) for part in x.args)
         return reduce(lambda a, b: call("bitwise_and", a, b), parts)
+    if (
+        x.op == "take" and x.size > (source := x.args[0]).size
+    ):  # reduce each row once, not each copy
+        picked, width = ex.sources(x), x.shape[-1]
+        if name in ("all", "any") and not shape:
+            return _reduced(name, ex.take(source, np.unique(picked)), (0,))
+        whole_rows = (
+            source.shape[-1:] == (width,)
+            and (picked == picked[..., :1] // width * width + np.arange(width)).all()
+        )
+        if whole_rows and axes == (len(shape),):
+            return ex.take(
+                _reduced(name, source, (len(source.shape) - 1,)), picked[..., 0] // width
+            )
     batch_axes = tuple(axis + 1 for axis in axes)
     positive = x.positive and x.size > 0
     kernel = getattr(np.ndarray, name)

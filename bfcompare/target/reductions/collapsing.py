@@ -9,7 +9,7 @@ import numpy as np
 
 from bfcompare.target.batch.quadratic import NotGaussian, residuals
 from bfcompare.target.integrand import Array, Integrand
-from bfcompare.target.reductions.conditional import FEWEST, Conditional, candidates
+from bfcompare.target.reductions.conditional import Conditional, candidates, is_worthwhile
 from bfcompare.target.variables import Parameter
 
 
@@ -66,8 +66,7 @@ def collapsed(integrand: Integrand) -> Collapsed | None:
         except NotGaussian:
             continue
         block.append(parameter)
-    size = sum(parameter.coordinates.size for parameter in block)
-    if residual is None or not FEWEST <= size < len(integrand.discrete) or integrand.relaxed:
+    if residual is None or not is_worthwhile(integrand, block):
         return None
     conditional = Conditional(integrand, block, residual)
     smaller = Collapsed(integrand, conditional)

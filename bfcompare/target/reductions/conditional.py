@@ -6,11 +6,11 @@ from bfcompare.target.batch import kernels
 from bfcompare.target.batch.algebra import add_all
 from bfcompare.target.batch.expression import Expr, ancestry
 from bfcompare.target.batch.program import Program
-from bfcompare.target.batch.quadratic import cut_at, fixed_parts
+from bfcompare.target.batch.quadratic import cut_at, effects, fixed_parts
 from bfcompare.target.integrand import Array, Integrand
 from bfcompare.target.variables import Parameter
 
-#: A smaller block is quicker to sample as it is.
+#: A smaller block is quicker to sample as it is, unless another parameter scales it.
 FEWEST = 4
 #: More rough nanoseconds a particle than this is slower than sampling the block as it is.
 _MOST_WORK = 4e6
@@ -19,8 +19,15 @@ _MOST_WORK = 4e6
 def candidates(integrand: Integrand) -> list[Parameter]:
     """The parameters that might be Gaussian, largest first."""
     real = [p for p in integrand.parameters if not (p.discrete or p.value.positive)]
-    enough = sum(parameter.coordinates.size for parameter in real) >= FEWEST
-    return sorted(real, key=lambda parameter: -parameter.coordinates.size) if enough else []
+    return sorted(real, key=lambda parameter: -parameter.coordinates.size)
+
+
+def is_worthwhile(integrand: Integrand, block: list[Parameter]) -> bool:
+    inner = [parameter.coordinates for parameter in block]
+    size = sum(x.size for x in inner)
+    if integrand.relaxed or not 0 < size < len(integrand.discrete):
+        return False
+    return size >= FEWEST or any(effect.args for effect in effects(integrand.log_density, inner))
 
 
 class Conditional:
@@ -56,7 +63,7 @@ class Conditional:
 
     @property
     def usable(self) -> bool:
-        return self.base is not None and self.size >= FEWEST and self.cost < _MOST_WORK
+        return self.base is not None and self.cost < _MOST_WORK
 
     def place(self, others: Array, noise: Array) -> tuple[Array, Array]:
         """Whole points, with the block at its mode plus scaled noise, and that map's log Jacobian."""

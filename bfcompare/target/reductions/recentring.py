@@ -21,8 +21,9 @@ from bfcompare.target.batch.quadratic import (
     fixed_parts,
     residuals,
 )
+from bfcompare.target.batch.sums import total
 from bfcompare.target.integrand import Array, Integrand
-from bfcompare.target.reductions.conditional import FEWEST, Conditional, candidates
+from bfcompare.target.reductions.conditional import FEWEST, Conditional, candidates, is_worthwhile
 from bfcompare.target.reductions.curvature import derivatives
 from bfcompare.target.variables import Parameter
 
@@ -59,9 +60,9 @@ def recentred(integrand: Integrand, explore: Callable[[], Array]) -> Recentred |
     """`explore` gives rough posterior draws, and is called only if the model has such a block."""
     block = _latent_block(integrand)
     inner = [parameter.coordinates for parameter in block]
-    if sum(x.size for x in inner) < FEWEST or integrand.relaxed:
+    if not is_worthwhile(integrand, block):
         return None
-    prior = residuals(add_all([parameter.log_prior for parameter in block]), inner)
+    prior = _prior_residuals(block)
     rest = _likelihood(integrand, block)
     parts = effects(rest, inner)
     effect = concatenate([flatten(part) for part in parts])
@@ -97,15 +98,28 @@ def _likelihood(integrand: Integrand, block: list[Parameter]) -> Expr:
     return add_all([term for _, term in terms])
 
 
+def _prior_residuals(block: list[Parameter]) -> Expr:
+    """A Gaussian prior's own. Any other bell-shaped prior of effects stands in as a Gaussian."""
+    inputs, parts = [parameter.coordinates for parameter in block], []
+    for parameter in block:
+        try:
+            parts.append(residuals(parameter.log_prior, inputs))
+        except NotGaussian:
+            standard, scaled = parameter.standard, parameter.value is not parameter.coordinates
+            if not standard or not (scaled or standard.size >= FEWEST):
+                raise
+            parts.append(residuals(total(call("multiply", call("square", standard), -0.5)), inputs))
+    return concatenate(parts)
+
+
 def _latent_block(integrand: Integrand) -> list[Parameter]:
-    """Parameters with Gaussian priors that enter the model linearly, and do not scale each other."""
+    """Parameters with bell-shaped priors that enter the model linearly, and do not scale each other."""
     block: list[Parameter] = []
     straight: set[Expr] = set()
     for parameter in candidates(integrand):
         inputs = [p.coordinates for p in [*block, parameter]]
         try:
-            residuals(parameter.log_prior, inputs)
-            residuals(add_all([p.log_prior for p in [*block, parameter]]), inputs)
+            _prior_residuals([*block, parameter])
         except NotGaussian:
             continue
         now = {

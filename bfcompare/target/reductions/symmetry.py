@@ -117,16 +117,22 @@ def _alike_throughout(integrand: Integrand, point: Array, relabelled: Array) -> 
     program = Program([integrand.log_density], integrand.inputs)
     a, b = program.trace(point.T), program.trace(relabelled.T)
     simplexes = [p for p in integrand.parameters if p.coordinates.size < p.value.size]
-    degree = degrees(integrand.log_density, [p.coordinates for p in integrand.parameters if not p.discrete])
+    degree = degrees(
+        integrand.log_density, [p.coordinates for p in integrand.parameters if not p.discrete]
+    )
     # A simplex's coordinates single out its last entry, though its value and density do not.
     exempt = set(ancestry(x for p in simplexes for x in (p.value, p.log_prior)))
 
     def entries(node: Expr, trace: dict[Expr, Array]) -> Array:
         compares = node.op.startswith(("greater", "less", "maximum", "minimum"))
-        return np.sort(np.subtract(*(trace[x] for x in node.args)) if compares else trace[node], axis=None)
+        return np.sort(
+            np.subtract(*(trace[x] for x in node.args)) if compares else trace[node], axis=None
+        )
 
     nodes = (node for node in degree if degree[node] and node not in exempt)
-    return all(np.allclose(entries(x, a), entries(x, b), 1e-7, 1e-10, equal_nan=True) for x in nodes)
+    return all(
+        np.allclose(entries(x, a), entries(x, b), 1e-7, 1e-10, equal_nan=True) for x in nodes
+    )
 
 
 def _labelled(parameter: Parameter, start: int, labels: int) -> _Labelled | None:
