@@ -2,7 +2,7 @@
 
 import argparse
 import importlib.util
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +46,24 @@ def rates(groups):
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 1, 1, shape=groups), observed=counts)
     return model, stats.nbinom.logpmf(counts, 1, 0.5).sum()
+
+
+@cache
+def _groups_data(groups):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(8 * np.exp(0.4 * rng.normal(size=groups)))
+    z, scales = np.linspace(-8, 8, 1601), np.arange(0.0025, 3, 0.005)
+    rates = 8 * np.exp(np.outer(scales, z))
+    each = [stats.poisson.pmf(count, rates) @ stats.norm.pdf(z) * 0.01 for count in counts]
+    return counts, special.logsumexp(np.log(each).sum(0) + stats.halfnorm.logpdf(scales), b=0.005)
+
+
+def poisson_groups(groups):
+    counts, log_z = _groups_data(groups)
+    with pm.Model() as model:
+        effect = pm.Normal("effect", 0, pm.HalfNormal("scale"), shape=groups)
+        pm.Poisson("y", 8 * pt.exp(effect), observed=counts)
+    return model, log_z
 
 
 def logistic(rows, predictors=3):
@@ -129,6 +147,7 @@ OWN = {
     "regression_10": partial(regression, 10, 200),
     "regression_50": partial(regression, 50, 500),
     "rates_20": partial(rates, 20),
+    "poisson_groups_20": partial(poisson_groups, 20),
 }
 #: At a usual size and at ten times that.
 UNTUNED = {

@@ -111,7 +111,8 @@ def two_cores():
         "logistic, 100,000 rows": "logistic(100_000, 8)",
         "100 rates": "rates(100)",
     }.items():
-        code = f"import bfcompare as bf, cases; print(bf.evidence(cases.{case}[0], random_seed=1, target_mcse=0.002).log_z)"
+        call = f"bf.evidence(cases.{case}[0], random_seed=1, target_mcse=0.002)"
+        code = f"import bfcompare as bf, cases; print({call}.log_z)"
         one, two = (in_new_process(code, OMP_NUM_THREADS=n, OPENBLAS_NUM_THREADS=n) for n in "12")
         show(
             f"{name}, one core, same result {one[0] == two[0]}",
@@ -138,7 +139,8 @@ print(found.log_z - (exact or float("nan")), found.mcse)"""
         show(f"{case}: {memory:.2f} GB, off {error:.4f} ± {mcse:.4f}", took)
     code = """
 import bfcompare as bf, numpy as np, pandas as pd
-data = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 21)), columns=list("abcdefghijklmnopqrsty"))
+data = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 21)))
+data.columns = list("abcdefghijklmnopqrsty")
 bf.subsets("y ~ .", data).inclusion"""
     took, memory = in_new_process(code, OMP_NUM_THREADS="1")
     show(f"2^20 Gaussian subsets: {memory:.2f} GB", took)

@@ -48,11 +48,13 @@ def dynesty(model, seed):
     """Only for priors that are independent and have quantile functions, as it needs a unit cube."""
     import dynesty
 
+    if sum(np.prod(rv.type.shape) for rv in model.free_RVs) > 6:  # it would take many minutes
+        raise NotImplementedError
     quantiles = [pm.math.constant(np.zeros(rv.type.shape)).type() for rv in model.free_RVs]
     values = [
         pm.icdf(rv, q, warn_rvs=False) for rv, q in zip(model.free_RVs, quantiles, strict=True)
     ]
-    if any(set(pm.pytensorf.rvs_in_graph(value)) for value in values):
+    if any(pm.pytensorf.rvs_in_graph(rv.owner.inputs) for rv in model.free_RVs):
         raise NotImplementedError
     plain = pm.model.transform.conditioning.remove_value_transforms(model)
     to_prior = pm.compile(quantiles, values)
@@ -74,7 +76,7 @@ def dynesty(model, seed):
 
 
 def rscript(code, **tables):
-    """Run R code, with each table saved as a file of that name, and return the numbers it prints."""
+    """Run R code, with each table saved under its name, and return the numbers that it prints."""
     with tempfile.TemporaryDirectory() as folder:
         for name, table in tables.items():
             table.to_csv(Path(folder) / name, index=False)
@@ -93,7 +95,8 @@ draws <- cbind(v, t(centre + t(chol(covariance)) %*% t(matrix(rnorm(size * k), s
 colnames(draws) <- paste0("p", 0:k); bound <- function(values) setNames(values, colnames(draws))
 density <- function(p, data) log(4) - 4 * log(p[1]) - 2 / p[1] +
   sum(dnorm(p[-1], 0, 2 * sqrt(p[1]), TRUE)) + sum(dnorm(y, x %*% p[-1], sqrt(p[1]), TRUE))
-time <- system.time(fit <- bridge_sampler(draws, log_posterior = density, data = NULL, silent = TRUE,
+time <- system.time(fit <- bridge_sampler(draws, log_posterior = density, data = NULL,
+  silent = TRUE,
   method = "warp3", lb = bound(c(0, rep(-Inf, k))), ub = bound(rep(Inf, k + 1))))
 cat(time[1], format(fit$logml, digits = 12))
 """

@@ -57,7 +57,8 @@ if __name__ == "__main__":
                 found.append({"case": name, **row})
                 print(
                     f"{name:24}{row['method']:16}{row['seconds']:8.3f} s  RMSE {row['RMSE']:<9.2g}"
-                    f"efficiency {row['efficiency']:<9.2g}our share of its time {own[0]['seconds'] / row['seconds']:.2f}",
+                    f"efficiency {row['efficiency']:<9.2g}"
+                    f"our share of its time {own[0]['seconds'] / row['seconds']:.2f}",
                     flush=True,
                 )
     if arguments.plot:

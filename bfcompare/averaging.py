@@ -33,7 +33,7 @@ def posterior(
 ) -> xr.DataTree:
     warn_if_unreliable({name: found.problems for name, found in evidences.items()})
     trees = draws_of(evidences)
-    having = {
+    having: dict[str, Any] = {
         n: tree["posterior"][variable] for n, tree in trees.items() if variable in tree["posterior"]
     }
     if not having:

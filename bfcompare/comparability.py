@@ -52,8 +52,8 @@ def require_same_data(hypotheses: Mapping[str, Hypothesis]) -> tuple[str, ...]:
         alike = [
             (n, data) for n, data in seen.items() if data.partial == partial and len(data.values)
         ]
-        for other in alike[1:]:
-            _require_equal(*alike[0], *other)
+        for name, data in alike[1:]:
+            _require_equal(*alike[0], name, data)
     return tuple(notes)
 
 

@@ -18,7 +18,7 @@ from bfcompare.integration import prepare_each
 from bfcompare.present.numbers import with_error
 from bfcompare.statements import Statements
 
-PriorProbs = Mapping[str, float] | Sequence[float] | pd.Series | None
+type PriorProbs = Mapping[str, float] | Sequence[float] | pd.Series | None
 
 
 def compare(

@@ -126,12 +126,12 @@ class Comparison(Displayed):
 
     @property
     def differing_priors(self) -> tuple[str, ...]:
-        """A note on each parameter that has the same name but different priors in two hypotheses."""
+        """A note on each parameter that has one name but different priors in two hypotheses."""
         return self.statements.differences
 
     @property
     def inclusion(self) -> pd.DataFrame:
-        """Each term's probability and Bayes factor, for hypotheses named by terms, as in ``"a + b"``."""
+        """Each term's probability and Bayes factor, for hypotheses with names like "a + b"."""
         terms = {name: name.split(" + ") for name in self if name != "null"}
         members = {
             t: np.array([t in terms.get(n, ()) for n in self]) for ts in terms.values() for t in ts
@@ -215,11 +215,11 @@ class Comparison(Displayed):
     def report(
         self, *, decision: decision.Decision | None = None, sensitivity: Any | None = None
     ) -> str:
-        """Markdown to paste into a paper, with a `decide` and a ``bf.sensitivity`` result if given."""
+        """Markdown for a paper, with the results of `decide` and ``bf.sensitivity`` if given."""
         return reporting.report(self, decision, sensitivity)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one netCDF file, which ``bf.load``, xarray and ArviZ open. The models are left out."""
+        """Write all but the models to one netCDF file, which ``bf.load`` and ArviZ open."""
         storage.write(path, **{name: getattr(self, name) for name in self.__dataclass_fields__})
 
     def _log_against_rest(self, name: str) -> float:

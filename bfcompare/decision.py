@@ -13,7 +13,7 @@ from bfcompare.errors import ModelError
 from bfcompare.present.numbers import from_log
 from bfcompare.present.pages import Displayed, Page
 
-Loss = Mapping[str, Mapping[str, float]] | pd.DataFrame
+type Loss = Mapping[str, Mapping[str, float]] | pd.DataFrame
 Array = NDArray[np.float64]
 
 

@@ -163,7 +163,7 @@ def as_hypothesis(candidate: Any) -> Hypothesis:
 def as_hypotheses(candidates: Any) -> dict[str, Hypothesis]:
     if not isinstance(candidates, Mapping) or not all(isinstance(n, str) for n in candidates):
         raise ModelError(
-            'Give the hypotheses as a mapping from names to models, as in {"null": m0, "effect": m1}.'
+            'Give the hypotheses as a mapping from names to models: {"null": m0, "effect": m1}.'
         )
     hypotheses = {}
     for name, candidate in candidates.items():

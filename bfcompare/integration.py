@@ -196,7 +196,7 @@ def prior_mass(problem: Problem, goal: Goal, rng: np.random.Generator, report: R
         mass = Integral(-math.inf)
     if mass.log == -math.inf:
         raise ModelError(
-            f"No part of the prior was found that allows {causes}, so it has no mass, or too little "
+            f"No part of the prior was found to allow {causes}, so it has no mass, or too little "
             "to find. Check that the conditions can hold together, and within the prior's range."
         )
     if mass.problems or not math.isfinite(mass.log):

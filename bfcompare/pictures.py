@@ -77,8 +77,8 @@ def _densities(result: Any, names: list[str], variable: str | None) -> tuple[Any
     name, variable = matches[0]
     prior = prior_draws(result.statements.live()[name], np.random.default_rng(result.seed))
     return (
-        prior["posterior"][variable].values.ravel(),
-        trees[name]["posterior"][variable].values.ravel(),
+        np.ravel(prior["posterior"][variable]),
+        np.ravel(trees[name]["posterior"][variable]),
         variable,
         name,
     )

@@ -9,7 +9,7 @@ from bfcompare.present.numbers import from_log, rough, with_error
 from bfcompare.present.pages import Displayed, Page
 
 #: The lower bound of each grade after the first, and the grades.
-_SCALES = {
+_SCALES: dict[str, tuple[str, list[float], list[str]]] = {
     "jeffreys": (
         "Jeffreys's",
         [10**0.5, 10, 10**1.5, 100],

@@ -58,7 +58,7 @@ def savage_dickey(
     fixed = copy.copy(free)
     fixed.pinned = {variable: np.asarray(value, dtype=free.model[variable].dtype)}
     fixed.exact_log_z = None
-    pair = {f"{variable} free": free, f"{variable} = {value}": fixed}
+    pair = {f"{variable} free": free, f"{variable} = {np.asarray(value)}": fixed}
     result = compare(
         pair, target_mcse=target_mcse, random_seed=random_seed, progressbar=progressbar
     )

@@ -51,12 +51,8 @@ def prior_data(hypothesis: Hypothesis, count: int, rng: np.random.Generator) -> 
     )
     studies = []
     for start in range(0, count, CHAINS * DRAWS):
-        prior = prior_draws(hypothesis, rng)["posterior"] if given else None
-        values = [
-            prior[rv.name].values.reshape(CHAINS * DRAWS, *prior[rv.name].shape[2:])
-            for rv in given
-            if prior
-        ]
+        prior: Any = prior_draws(hypothesis, rng)["posterior"] if given else None
+        values = [np.concatenate(prior[rv.name].to_numpy()) for rv in given]
         order = rng.permutation(CHAINS * DRAWS)[: count - start]
         studies += [draw(*(value[index] for value in values)) for index in order]
     return [np.array(variable) for variable in zip(*studies, strict=True)]

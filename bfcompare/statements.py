@@ -6,7 +6,7 @@ from functools import cached_property
 from bfcompare.errors import ModelError
 from bfcompare.hypothesis import Hypothesis, naming
 from bfcompare.target.checks import potential_roles
-from bfcompare.target.printing import describe
+from bfcompare.target.printing import describe, observed
 
 #: The text of each variable, under "prior" or "likelihood", and of anything else under "notes".
 Statement = dict[str, dict[str, str]]
@@ -57,7 +57,9 @@ def _stated(name: str, hypothesis: Hypothesis) -> Statement:
     model = hypothesis.model
     statement: Statement = {
         "prior": {rv.name: describe(rv, model) for rv in model.free_RVs},
-        "likelihood": {rv.name: describe(rv, model) for rv in model.observed_RVs},
+        "likelihood": {
+            rv.name: f"{describe(rv, model)}, {observed(rv, model)}" for rv in model.observed_RVs
+        },
         "notes": dict(hypothesis.remarks),
     }
     with naming(name):

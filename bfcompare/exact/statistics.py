@@ -1,4 +1,4 @@
-"""Likelihood ratios of the classical statistics against their nulls, accurate far into the tails."""
+"""Likelihood ratios of classical statistics against their nulls, accurate far into the tails."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def noncentral_t(t: float, df: float, noncentrality: Array) -> Array:
 
 
 def correlation(r: float, n: int, rho: Array) -> Array:
-    """The log density of a sample correlation at each true one, less that at zero (Fisher, 1915)."""
+    """The log density of a sample correlation at each true one, less that at zero."""
     z = np.append((1 + rho * r) / 2, 0.5)
     if n < 40:
         series = hyp2f1(0.5, 0.5, n - 0.5, z)

@@ -30,7 +30,7 @@ def anova(
     """Every model of the fixed terms in which an interaction comes with its main effects.
 
     Every predictor is a factor, whatever its type. A term's effects, in units of sigma, are
-    ``Normal(0, g)`` with a g of its own, and those of a fixed factor sum to zero. The grand mean has
+    ``Normal(0, g)`` with its own g, and those of a fixed factor sum to zero. The grand mean has
     a flat prior and sigma has 1/sigma. The data need not be balanced.
 
     Parameters
@@ -147,8 +147,8 @@ def _coded(
         )
         if len(levels) == len(table) or np.prod(list(map(len, labels))) > 10 * MAX_EFFECTS:
             raise ModelError(
-                f'"{factor}" has {len(levels):,} levels in {len(table):,} rows, too many for a factor '
-                f'in "{name}". For a continuous predictor, use regression.'
+                f'"{factor}" has {len(levels):,} levels in {len(table):,} rows, too many '
+                f'for a factor in "{name}". For a continuous predictor, use regression.'
             )
         bases.append(np.eye(len(levels)) if factor in random else helmert(len(levels)).T)
     names = [", ".join(cell) for cell in pd.MultiIndex.from_product(labels)]

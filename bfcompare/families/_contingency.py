@@ -1,5 +1,6 @@
 """Are the rows and columns of a table of counts independent? (Gunel and Dickey, 1974)"""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -69,6 +70,7 @@ def contingency(
     if any(len(axis) > 2 and axis[-1] == "All" for axis in labels):
         raise ModelError('table has an "All" margin. Make it with pd.crosstab(..., margins=False).')
     coords = {"row": list(map(str, labels[0])), "column": list(map(str, labels[1]))}
+    exact: Callable[[bool], float | None]
     if fixed in ("rows", "columns"):
         cells, dims = (
             (cells, ("row", "column")) if fixed == "rows" else (cells.T, ("column", "row"))

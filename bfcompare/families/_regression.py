@@ -11,7 +11,7 @@ from bfcompare.hypothesis import Hypothesis
 def regression(
     formula: str, data: Any, *, always: tuple[str, ...] = (), g: Any = None, prior: Any = None
 ) -> dict[str, Hypothesis]:
-    """A linear regression against the intercept alone, with ``slopes ~ Normal(0, g sigma^2 inv(X'X))``.
+    """A linear regression against the intercept, with ``slopes ~ Normal(0, g sigma^2 inv(X'X))``.
 
     Both hypotheses have a flat prior on the intercept and 1/sigma on sigma. Hypotheses from
     different formulas for the same response can be compared with each other.
@@ -24,7 +24,7 @@ def regression(
     always : sequence of str
         Terms of the formula that the null keeps.
     g : float or distribution, optional
-        By default ``InverseGamma(1/2, n/16)``: the Zellner-Siow prior with scale sqrt(2)/4. A number
+        By default ``InverseGamma(1/2, n/16)``: Zellner-Siow with scale sqrt(2)/4. A number
         or an inverse gamma has an exact answer.
     prior : distribution, optional
         In place of `g`: an independent prior for each slope, in sigmas per standard deviation of

@@ -74,7 +74,7 @@ def t_test(
     belief = _DEFAULT if prior is None else as_prior(prior)
     if second is None:
         data.require_varying("x - y" if paired else "x", first)
-        sd, size, df = first.std(ddof=1), len(first), len(first) - 1
+        sd, size, df = first.std(ddof=1), float(len(first)), len(first) - 1
         test = _equal(belief, (first.mean() - shift) / sd * size**0.5, size, df, sd)
     elif equal_var:
         deviations = np.concatenate([first - first.mean(), second - second.mean()])
@@ -135,7 +135,7 @@ def t_test_from_stats(
     ]
     if (df := sum(sizes) - len(sizes)) < 1 or not all(sizes):
         raise ModelError(
-            f"Samples of size {sizes} are too small for a t statistic. For one sample, leave out n2."
+            f"Samples of size {sizes} are too small for a t-test. For one sample, leave out n2."
         )
     belief, size = _DEFAULT if prior is None else as_prior(prior), 1 / sum(1 / s for s in sizes)
     return _equal(belief, data.number("t", t), size, df, None).hypotheses(

@@ -25,7 +25,7 @@ def styles() -> Any:
 
 
 def text(words: Any) -> str:
-    """Matplotlib reads dollar signs as mathematics, and hides labels that begin with an underscore."""
+    """Matplotlib reads dollar signs as mathematics, and hides labels that begin with "_"."""
     return (
         str(words)
         .replace("$", r"\$")
@@ -35,7 +35,7 @@ def text(words: Any) -> str:
 
 def axes(ax: Axes | None, rows: int | None = None) -> Axes:
     if ax is None:
-        height = 3.4 if rows is None else 1.3 + 0.35 * rows
+        height = 3.4 if rows is None else 1.4 + 0.35 * rows
         ax = plt.subplots(figsize=(6, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -58,12 +58,11 @@ class _Decades(Locator):
 
     def __call__(self) -> Any:
         low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
-        if high - low > 3:
+        if high - low > 3 or max(-low, high) > 300:
             return MaxNLocator(7, integer=True).tick_values(low, high)
         if high - low < 0.6:
-            ticks = MaxNLocator(5).tick_values(1, 10 ** (high - low)) if abs(low) > 300 else None
-            ticks = MaxNLocator(5).tick_values(10**low, 10**high) if ticks is None else ticks
-            return np.log10(ticks[ticks > 0]) + (np.floor(low) if abs(low) > 300 else 0)
+            ticks = np.array(MaxNLocator(5).tick_values(10**low, 10**high))
+            return np.log10(ticks[ticks > 0])
         steps = [1, 3] if high - low > 1.5 else [1, 2, 5]
         return np.add.outer(np.arange(np.floor(low), np.ceil(high) + 1), np.log10(steps)).ravel()
 
@@ -158,7 +157,7 @@ def bayes_factors(logs: Mapping[str, tuple[float, float]], over: str, ax: Axes |
             for n, ok, v in zip(names, possible, values, strict=True)
         ],
     )
-    ratio_axis(ax.xaxis, f'Bayes factor over "{over}" (± 2 errors); below 1 favours "{over}"')
+    ratio_axis(ax.xaxis, f'Bayes factor over "{over}" (± 2 errors)\nbelow 1 favours "{over}"')
     return ax
 
 
@@ -234,7 +233,7 @@ def tempering(paths: Mapping[str, Any], ax: Axes | None) -> Axes:
 def curves(
     tables: Mapping[str, pd.DataFrame], label: str, threshold: float | None, ax: Axes | None
 ) -> Axes:
-    """Bayes factors along a sweep. Each table has ``log``, ``mcse`` and ``reliable`` by position."""
+    """Bayes factors along a sweep, from tables of ``log``, ``mcse`` and ``reliable``."""
     ax = axes(ax)
     ax.axhline(0, color=GREY, linewidth=1)
     for level in () if threshold is None else (threshold, 1 / threshold):

@@ -13,7 +13,8 @@ PATIENCE_SECONDS = 2.0
 @contextmanager
 def progress(label: str, *, show: bool) -> Iterator[Callable[[str, float], None]]:
     """Yields a function that takes what is being done and how much of it is done, from 0 to 1."""
-    began, bars = time.monotonic(), []
+    began = time.monotonic()
+    bars: list[Progress] = []
 
     def report(activity: str, done: float) -> None:
         if not show or time.monotonic() < began + PATIENCE_SECONDS:

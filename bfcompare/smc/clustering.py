@@ -37,7 +37,7 @@ def _mixture(weights: Array, means: Array, covariances: Array) -> Mixture:
 def _checked_moments(points: Array, weights: Array, ess: float) -> tuple[Array, Array]:
     """Moments without the overfitting that makes a sample covariance too thin in some directions.
 
-    The principal axes come from one half of the points, and the variances along them from the other.
+    The principal axes come from one half of the points, and their variances from the other.
     """
     dimension, half = len(points), len(weights) // 2
     share = weights[:half].sum() / weights.sum()

@@ -17,7 +17,7 @@ from bfcompare.smc.work import Density, Report, Work, working_on
 
 
 class Diverged(NothingPossible):
-    """The particles left for where the density is zero or infinite, as they do if it is improper."""
+    """The particles left for where the density overflows, as they do if it is improper."""
 
 
 @dataclass(frozen=True)

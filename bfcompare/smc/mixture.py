@@ -21,7 +21,7 @@ CENTRAL = 1
 
 def width_floors(dimension: int) -> Array:
     """The least weight of each rung and spoke. It bounds the weights where no particle has been."""
-    spokes = np.full(dimension, 0.03 / dimension) if dimension > 3 else []
+    spokes = np.full(dimension if dimension > 3 else 0, 0.03 / dimension)
     return np.array([0.001, 0.05, 0.01, 0.008, 0.004, 0.002, 0.001, *spokes])
 
 
@@ -36,7 +36,7 @@ class Mixture:
     width_weights: Array
 
     def draw(self, selector: Array, noise: Array) -> tuple[Array, Array | None]:
-        """Points from uniform selectors and normal noise, and their distances if those come free."""
+        """Points from uniform selectors and normal noise, and their distances if those are free."""
         points = self.place(self.label(selector), noise)
         return points, np.einsum("dn,dn->n", noise, noise)[None] if len(self.weights) == 1 else None
 
@@ -69,7 +69,7 @@ class Mixture:
 
     def evaluate(self, points: Array, distances: Array | None = None) -> tuple[Array, Array]:
         """The log density, and the unnormalised probability of each label given each point."""
-        table = np.empty((len(self.weights), len(self.width_weights), points.shape[1]))
+        table: Array = np.empty((len(self.weights), len(self.width_weights), points.shape[1]))
         rungs, spokes = table[:, : len(_RUNGS)], table[:, len(_RUNGS) :]
         distances = self._distances(points) if distances is None else distances
         np.multiply(distances[:, None], -0.5 / self._scales[:, None] ** 2, out=rungs)
@@ -118,4 +118,4 @@ class Mixture:
     @cached_property
     def _whitening(self) -> tuple[Array, Array]:
         inverses = np.linalg.inv(self.factors)
-        return np.vstack(inverses), np.vstack(inverses @ self.means[..., None])
+        return np.concatenate(inverses), np.concatenate(inverses @ self.means[..., None])

@@ -73,6 +73,6 @@ def fit_reference(
         apply(fit_stretch(small()))
     apply(standardise())
     if flexible:
-        apply(fit_straighten(small()))
+        apply(fit_straighten(small(), rng))
         apply(fit_bend(small(), discrete))
     return Reference(tuple(warps), fit_mixture(sample, rng, split=flexible))

@@ -67,7 +67,8 @@ class Pass:
 def temper(work: Work, chains: int, rng: np.random.Generator) -> Pass:
     """It stops short of temperature 1 if it spends half of what is left of the budget."""
     stop = (work.evaluations + work.budget) / 2
-    stage, records = _start(work, chains, rng), []
+    stage = _start(work, chains, rng)
+    records: list[tuple[float, ...]] = []
     while stage.temperature < 1 and (work.evaluations < stop or not records):
         rise = _next_rise(stage.particles.log_ratio, 1 - stage.temperature)
         weights = normalised(rise * stage.particles.log_ratio)
@@ -104,7 +105,8 @@ def advance(
     walkers = [enlist(stage.particles[rows], fitted, rng) for rows, fitted in pieces]
     components = max(len(fitted.mixture.weights) for _, fitted in folds)
     generators = rng.spawn(len(pieces))
-    step, refreshes, history, jump_rates, rates = stage.step, 0.0, [], [], []
+    step, refreshes, jump_rates, rates = stage.step, 0.0, [], []
+    history: list[Particles] = []
 
     def target(walkers: Walkers) -> Array:
         return walkers.log_weights(stage.temperature)

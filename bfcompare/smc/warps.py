@@ -184,7 +184,7 @@ def _hats(hubs: Array, knots: Array) -> Array:
     return np.maximum(1 - distances, 0).reshape(knots.size, -1)
 
 
-def fit_straighten(sample: Sample) -> Straighten | None:
+def fit_straighten(sample: Sample, rng: np.random.Generator) -> Straighten | None:
     """`sample` is standardised."""
     x, weights = sample.points, sample.weights
     entropy, pull = _entropy(x, weights)
@@ -206,7 +206,7 @@ def fit_straighten(sample: Sample) -> Straighten | None:
     log_scales = 0.5 * np.log((squares @ weighted.T + doubt) / (weighted.sum(axis=1) + doubt))
     shifts[hubs] = log_scales[hubs] = 0
     warp = Straighten(hubs, knots, shifts, log_scales)
-    y, log_jacobian = warp.forward(x, None)
+    y, log_jacobian = warp.forward(x, rng)
     gained = entropy - _entropy(y, weights)[0] + log_jacobian @ weights
     return warp if gained > shifts.size / sample.ess else None
 

@@ -35,7 +35,7 @@ def kind(rv: Var) -> str:
 
 
 def is_plain(op: Any) -> bool:
-    """Whether this is a library distribution whose density depends on nothing but its parameters."""
+    """Whether this is a library distribution whose density depends only on its parameters."""
     name = type(op).__name__
     return (
         isinstance(op, RandomVariable)

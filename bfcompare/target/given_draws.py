@@ -66,6 +66,6 @@ def require_same_posterior(given: Array, ess: Array, found: Array, integrand: In
         noise = np.sqrt(level * (1 - level) * (2 / ess + 4 / found.shape[1]))
         if (wrong := gaps > 5 * noise + 0.02).any():
             raise ModelError(
-                f'The draws of "{owners[wrong.argmax()]}" do not follow this model\'s posterior, so '
+                f'The draws of "{owners[wrong.argmax()]}" do not follow this model\'s posterior: '
                 f"they come from other priors or data, or have not converged. {_REMEDY}"
             )

@@ -107,7 +107,8 @@ class Integrand:
         """Add draws of the parameters that were left out, to give a row for each in the model."""
         ends = np.cumsum([x.size for x in self.inputs])
         given = dict(zip(self.parameters, np.split(points, ends), strict=False))
-        blocks, inputs = [points[:0]], []
+        blocks = [points[:0]]
+        inputs: list[Expr] = []
         for parameter in self.joint.parameters:
             if parameter not in given:
                 sampler = _sampler(parameter, inputs)

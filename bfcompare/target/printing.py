@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.pytensorf import extract_obs_data
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle
@@ -28,6 +29,11 @@ def describe(variable: Var, model: pm.Model) -> str:
     if variable in model.basic_RVs:
         return describe_distribution(variable, named)
     return f"Potential({_parameter(variable, named)})"
+
+
+def observed(rv: Var, model: pm.Model) -> str:
+    data = np.asarray(extract_obs_data(model.rvs_to_values[rv]))
+    return f"observed as {data.item():.6g}" if data.size == 1 else f"{data.size:,} values"
 
 
 def describe_distribution(rv: Var, named: list[Var]) -> str:

@@ -106,7 +106,7 @@ class Design(Displayed):
         if not rising.iloc[0] <= chance <= rising.iloc[-1]:
             raise ModelError(
                 f"The chance of compelling evidence runs from {rising.iloc[0]:.2f} to "
-                f"{rising.iloc[-1]:.2f} over these n, so {chance} lies outside. Simulate a wider range."
+                f"{rising.iloc[-1]:.2f} over these n, so {chance} lies outside. Try a wider range."
             )
         error = np.sqrt(chance * (1 - chance) / len(self.log_bayes_factors))
         low, middle, high = np.interp([chance - error, chance, chance + error], rising, table.index)
@@ -143,7 +143,7 @@ class Design(Displayed):
             f"{name} {with_error(last[name], last[f'{name}_mcse'])}" for name in _OUTCOMES
         )
         lines = [
-            f"Compelling is at least {self.threshold:g}, and misleading at most 1/{self.threshold:g}.",
+            f"Compelling is from {self.threshold:g}, and misleading up to 1/{self.threshold:g}.",
             f"Stopping at the first of these n that gives either: {outcomes}; expected n "
             f"{with_error(last['expected_n'], last['expected_n_mcse'])}.",
         ]
@@ -193,7 +193,7 @@ def design(
     build : callable
         Takes data and returns the hypotheses, as in `sequential`.
     truth : callable or str
-        ``truth(n, rng)`` returns n rows of data. A hypothesis's name draws from its prior predictive.
+        ``truth(n, rng)`` returns n rows of data. A name draws from that prior predictive.
     n : int or sequence of int
         The sizes at which each study is analysed.
     hypothesis : str, optional

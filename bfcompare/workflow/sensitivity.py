@@ -69,12 +69,13 @@ class Sensitivity(Sweep):
         more = f", and in {len(changes) - 2} more places" * (len(changes) > 2)
         verdict = f"The favoured hypothesis changes {'; '.join(changes[:2])}{more}."
         same = f'It favours "{hypothesis if ends["log"].iloc[0] > 0 else over}" throughout.'
-        return f'The Bayes factor for "{hypothesis}" over "{over}" runs from {low} to {high}. {verdict if changes else same}'
+        subject = f'The Bayes factor for "{hypothesis}" over "{over}"'
+        return f"{subject} runs from {low} to {high}. {verdict if changes else same}"
 
     def plot(
         self, hypothesis: str | None = None, /, over: str | None = None, *, ax: "Axes | None" = None
     ) -> "Axes":
-        """Plot a Bayes factor against the first setting, with a line for each value of the second."""
+        """Plot a Bayes factor against the first setting, with lines for values of the second."""
         from bfcompare.present import plots  # slow to import
 
         hypothesis, over = self._pair(hypothesis, over)

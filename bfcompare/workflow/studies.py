@@ -46,11 +46,9 @@ def from_hypothesis(build: Build, name: str, like: Any, count: int, seed: int) -
     flat = np.hstack([variable.reshape(count, -1) for variable in variables])
     studies = [partial(_filled, like, places, values) for values in flat]
     # The model must take the new values as its data, and must not otherwise depend on them.
-    again, variables = drawn(studies[0](), 1)
-    same = np.array_equal(_observed(again), flat[0]) and np.array_equal(
-        *(np.hstack([v[0].ravel() for v in vs]) for vs in (variables, drawn(like, 1)[1]))
-    )
-    if not same:
+    (again, changed), (_, unchanged) = drawn(studies[0](), 1), drawn(like, 1)
+    same_draws = all(np.array_equal(a, b) for a, b in zip(changed, unchanged, strict=True))
+    if not (same_draws and np.array_equal(_observed(again), flat[0])):
         raise _not_simulable()
     return list(studies)
 
@@ -96,7 +94,7 @@ def _filled(like: Any, places: dict[int, slice], values: Any) -> Any:
 
 def _not_simulable() -> ModelError:
     return ModelError(
-        "Data can be drawn from a hypothesis only if its model observes them as they are given, and "
+        "Data can be drawn from a hypothesis only if its model observes them as given, and "
         "uses them nowhere else: not as a summary, a lag or the scale of a prior. Write the model "
         "that way, or give bf.design a function that simulates the data."
     )

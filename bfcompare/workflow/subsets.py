@@ -70,7 +70,7 @@ class Subsets(Displayed):
 
     @cached_property
     def inclusion(self) -> pd.DataFrame:
-        """By term: ``prior_prob``, ``posterior_prob``, and the ``bayes_factor`` for including it."""
+        """By term: ``prior_prob``, ``posterior_prob``, and the ``bayes_factor`` for inclusion."""
         members = _members(self.masks, self._design)
         found = probabilities.inclusion(self.log_z, self.mcse, self.log_prior, members)
         return found.assign(reliable=self.reliable)
@@ -135,7 +135,8 @@ class Subsets(Displayed):
             ],
         }
         leaders = "; ".join(f"{name} ({p:.2g})" for name, p in best["posterior_prob"].items())
-        heading = f"Inclusion over {len(self.masks):,} subsets ({'± one Monte Carlo error' if self.mcse.any() else 'exact'})"
+        precision = "± one Monte Carlo error" if self.mcse.any() else "exact"
+        heading = f"Inclusion over {len(self.masks):,} subsets ({precision})"
         return Page(heading, columns, [f"Most probable: {leaders}."], self.problems)
 
 
@@ -154,7 +155,7 @@ def subsets(
     n_jobs: int | None = None,
     progressbar: bool = True,
 ) -> Subsets:
-    """Weigh every subset of a formula's terms. A factor is one term, and an interaction needs its parts.
+    """Weigh every subset of the terms. A factor is one term, and an interaction needs its parts.
 
     Parameters
     ----------
@@ -245,7 +246,7 @@ def _exact(models: LinearModels, design: Predictors, masks: Array) -> Array:
     unexplained = unexplained_by_subset(
         models.root, models.effects, models.df, design.owners, masks
     )
-    columns = sum(masks >> owner & 1 for owner in design.owners)
+    columns: Any = sum(masks >> owner & 1 for owner in design.owners)
     log_z = np.empty(len(masks))
     for part in np.array_split(
         np.argsort(columns), 1 + len(masks) // 1024
@@ -257,14 +258,15 @@ def _exact(models: LinearModels, design: Predictors, masks: Array) -> Array:
 def _log_prior(masks: Array, model_prior: Any) -> Array:
     if isinstance(model_prior, str) and model_prior == "uniform":
         return np.full(len(masks), -np.log(len(masks)))
-    shapes = (
+    shapes: Any = (
         {"beta-binomial": (1, 1)}.get(model_prior, ())
         if isinstance(model_prior, str)
         else model_prior
     )
     if np.shape(shapes) != (2,) or (numbers("model_prior", shapes) <= 0).any():
         raise ModelError(
-            f'model_prior must be "uniform", "beta-binomial" or positive (a, b), not {model_prior!r}.'
+            'model_prior must be "uniform", "beta-binomial" or positive (a, b), '
+            f"not {model_prior!r}."
         )
     # Each size gets its beta-binomial probability, shared among the subsets that are allowed.
     sizes = np.bitwise_count(masks ^ masks[0]).astype(int)

@@ -38,7 +38,7 @@ class Sweep(Displayed):
         return result
 
     def bayes_factor(self, hypothesis: str, /, over: str) -> pd.DataFrame:
-        """The Bayes factor at each point: ``value``, ``log``, ``mcse``, and how far to trust them."""
+        """The Bayes factor at each point: ``value``, ``log``, ``mcse``, and how far to trust it."""
         for name in (hypothesis, over):
             if name not in self.log_z:
                 raise unknown_name(name, self.log_z)

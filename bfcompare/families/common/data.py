@@ -22,7 +22,7 @@ def require_complete(name: str, missing: int) -> None:
 def numbers(name: str, values: Any, ndim: int = 1) -> Array:
     """A copy, as finite floats with this many dimensions."""
     try:
-        array = np.array(values, ndmin=ndim)
+        array: Any = np.array(values, ndmin=ndim)
         missing = pd.isna(array) | np.ma.getmask(values)
         array = np.where(missing, 0, array).astype(float) if array.dtype.kind in "Ofiub" else None
     except (TypeError, ValueError):

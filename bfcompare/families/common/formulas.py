@@ -133,7 +133,7 @@ def _require_independent(centred: Array, names: list[str]) -> None:
 
 
 def allowed_subsets(terms: dict[str, frozenset[str]], always: Sequence[str], limit: int) -> Array:
-    """Sorted bit masks of the sets of terms in which an interaction comes with the terms inside it."""
+    """Sorted bit masks of the sets of terms in which an interaction comes with its parts."""
     factors, masks = list(terms.values()), np.zeros(1, dtype=np.int64)
     for bit, own in enumerate(factors):
         needs = sum(1 << other for other, inner in enumerate(factors) if inner < own)
@@ -142,8 +142,8 @@ def allowed_subsets(terms: dict[str, frozenset[str]], always: Sequence[str], lim
         masks = added if forced else np.concatenate([masks, added])
         if len(masks) > limit or bit >= 62:
             raise ModelError(
-                f"The {len(terms)} terms give too many hypotheses: the limit here is {limit:,}, from "
-                "at most 62 terms. Drop some terms, or keep some in every model."
+                f"The {len(terms)} terms give too many hypotheses: the limit here is {limit:,}, "
+                "from at most 62 terms. Drop some terms, or keep some in every model."
             )
     return masks
 

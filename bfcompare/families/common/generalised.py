@@ -18,7 +18,7 @@ class GeneralisedModels:
         if prior is None or intercept_prior is None:
             raise ModelError(
                 f"A {family} regression needs prior= for each slope and intercept_prior=, such as "
-                "pm.Normal.dist(0, 1). They are in the predictors' own units, and decide the answer."
+                "pm.Normal.dist(0, 1). They are in the predictors' units, and decide the answer."
             )
         self._design, self._family = design, family
         self._slope, self._intercept = as_prior(prior), as_prior(intercept_prior, "intercept_prior")

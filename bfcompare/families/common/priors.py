@@ -30,7 +30,7 @@ class Prior:
     shape: tuple[int, ...] = ()
 
     def variable(self, name: str, *size: int, dims: Any = None) -> Any:
-        """Add independent copies to the open model. One `.dist()` used twice would be one variable."""
+        """Add independent copies to the open model. A `.dist()` used twice is one variable."""
         dist, model = self.dist(), pm.modelcontext(None)
         (source,) = random_sources(dist)
         copies = change_dist_size(source, size, expand=True)
@@ -62,7 +62,7 @@ def as_prior(prior: Any, name: str = "prior", *, ndim: int = 0) -> Prior:
     if not isinstance(prior, pt.TensorVariable) or len(random_sources(prior)) != 1:
         raise ModelError(
             f"{name} must be one PyMC distribution, made with .dist as in pm.Normal.dist(0, 1), or "
-            f"an expression in one, not {prior!r}. For a hierarchical prior, write the model in PyMC."
+            f"an expression in one, not {prior!r}. For a hierarchical prior, write a PyMC model."
         )
     if prior.ndim > ndim:
         raise ModelError(

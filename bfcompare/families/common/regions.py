@@ -25,7 +25,7 @@ class ParameterTest:
     parameter: str
     null: float
     prior: Prior
-    #: Adds the data to the open model, given the parameter's variable, or None under the point null.
+    #: Adds the data to the open model, given the parameter's variable, or None at the point null.
     observe: Callable[[Any], None]
     #: Exact log marginal likelihoods at the point null and over a region.
     at_null: Callable[[], float]
@@ -52,7 +52,7 @@ class ParameterTest:
 
         def build() -> pm.Model:
             with pm.Model(model=None) as model:
-                value = None if region is None else self.prior.variable(self.parameter)
+                value: Any = None if region is None else self.prior.variable(self.parameter)
                 if region and cut:
                     inside = reduce(or_, ((value >= a) & (value <= b) for a, b in region))
                     pm.Potential("region", pm.math.switch(inside, 0, -np.inf))

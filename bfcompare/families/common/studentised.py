@@ -16,7 +16,7 @@ from bfcompare.errors import ModelError
 
 
 def observe(name: str, effects: Any, df: int, mean: Any) -> Any:
-    """Add the effects to the open model. Returns sigma in residual deviations, or None at the null."""
+    """Add the effects to the open model. Returns sigma over the residual sd; None at the null."""
     if mean is not None:
         sigma = pm.Gamma("variance_ratio", df / 2, df / 2) ** -0.5
         pm.Normal(name, mean * sigma, sigma, observed=effects)

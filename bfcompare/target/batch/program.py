@@ -40,7 +40,7 @@ class Program:
         self._local = threading.local()
 
         steps = [self.nodes[index] for index in self._steps]
-        #: Whether it calls foreign Python code, which holds the interpreter and may not be reentrant.
+        #: Whether it calls Python code that holds the interpreter and may not be reentrant.
         self.foreign = any(node.op == "foreign" for node in steps)
         #: Rough nanoseconds for one particle.
         self.cost = sum(map(_cost, steps))
@@ -91,7 +91,8 @@ class Program:
             for arg in self._arguments[index]:
                 last_use[arg] = max(until, last_use.get(arg, 0))
         slots: dict[int, int] = {}
-        expiring, free = defaultdict(list), defaultdict(list)
+        expiring: dict[int, list[int]] = defaultdict(list)
+        free: dict[Hashable, list[int]] = defaultdict(list)
         for index in self._steps:
             node = self.nodes[index]
             for old in expiring.pop(index, []):
@@ -104,7 +105,7 @@ class Program:
 
     def _buffers(self, count: int) -> list[Array | None]:
         """This thread's working arrays for a chunk of `count` particles."""
-        cache = self._local.__dict__
+        cache: dict[Any, list[Array | None]] = self._local.__dict__
         if count not in cache:
             if len(cache) >= 4:
                 cache.clear()

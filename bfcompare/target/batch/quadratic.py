@@ -95,8 +95,8 @@ def effects(output: Expr, inputs: Collection[Expr]) -> list[Expr]:
     That is, `output` depends on the inputs only through constant combinations of these.
     """
     degree = degrees(output, inputs)
-    pending, found = [output], {}
-    seen = {output}
+    pending, seen = [output], {output}
+    found: dict[Expr, None] = {}
     while pending:
         node = pending.pop()
         scaled = node.op not in _LINEAR and any(not (degree[a] or a.constant) for a in node.args)

@@ -8,7 +8,7 @@ from bfcompare.target.batch.sums import total
 
 
 def shortfall(log_density: Expr) -> Expr:
-    """Zero where no branch of the density chooses -inf, and growing with the distance from there."""
+    """Zero where no branch of the density chooses -inf, and growing with distance from there."""
     gaps = []
     for node in ancestry([log_density]):
         if node.op == "where":

@@ -139,6 +139,7 @@ def _least_squares(residual: Expr, rows: Array, weights: Array) -> Expr | None:
     form = _linear_form(residual, rows, widest) if len(rows) >= 16 else None
     if form is None or (sign * weights < 0).any():
         return None
+    form.sort(key=lambda part: -part[0].size)  # group effects first keeps their rows of R apart
     design = np.hstack([columns for _, columns in form]) * np.sqrt(sign * weights)[:, None]
     if design.shape[1] > widest or not np.isfinite(design).all():
         return None

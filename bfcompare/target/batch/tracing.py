@@ -36,7 +36,7 @@ from bfcompare.target.batch.expression import Expr, apply, constant, widest
 from bfcompare.target.batch.program import RANDOM
 from bfcompare.target.batch.sums import total
 
-Var = Variable[Any, Any]
+type Var = Variable[Any, Any]
 
 #: A loop with more steps than this is compiled instead of unrolled.
 MAX_UNROLLED_STEPS = 3000
@@ -158,7 +158,7 @@ _generic: Callable[..., Any] = _translate.dispatch(object)
 
 
 @cache
-def _numpy_name(scalar_op: type) -> str:
+def _numpy_name(scalar_op: Any) -> str:
     spec = getattr(scalar_op, "nfunc_spec", None)
     name = spec[0].rpartition(".")[2] if spec else scalar_op.__name__.lower()
     return {"expit": "sigmoid", "around": "rint"}.get(name, name)
@@ -167,13 +167,13 @@ def _numpy_name(scalar_op: type) -> str:
 @_translate.register
 def _(op: Elemwise, node: Apply[Any], *args: Expr) -> Any:
     scalar, dtype = op.scalar_op, widest(node.outputs[0].type.dtype)
-    name = _numpy_name(type(scalar))
+    name = _numpy_name(scalar.__class__)
     if name == "where":
         condition = cast(args[0], np.dtype(bool))
         return call("where", condition, cast(args[1], dtype), cast(args[2], dtype))
     if name == "second":
         return ex.broadcast(args[1], np.broadcast_shapes(args[0].shape, args[1].shape))
-    if dtype == bool and name != "cast":
+    if dtype.kind == "b" and name != "cast":
         name = {"multiply": "bitwise_and", "add": "bitwise_or"}.get(name, name)
     elif dtype.kind == "f" or name == "cast":
         args = tuple(cast(arg, dtype) for arg in args)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bfcompare.target.batch import kernels
 from bfcompare.target.batch.algebra import add_all
 from bfcompare.target.batch.expression import Expr, ancestry
 from bfcompare.target.batch.program import Program
 from bfcompare.target.batch.quadratic import cut_at, effects, fixed_parts
 from bfcompare.target.integrand import Array, Integrand
+from bfcompare.target.reductions.least_squares import LeastSquares
 from bfcompare.target.variables import Parameter
 
 #: A smaller block is quicker to sample as it is, unless another parameter scales it.
@@ -31,7 +31,7 @@ def is_worthwhile(integrand: Integrand, block: list[Parameter]) -> bool:
 
 
 class Conditional:
-    """The Gaussian whose log density is ``-|residual|^2 / 2``, where that is linear in the block."""
+    """The Gaussian with log density ``-|residual|^2 / 2``, where that is linear in the block."""
 
     def __init__(self, whole: Integrand, block: list[Parameter], residual: Expr) -> None:
         inner = [p.coordinates for p in whole.parameters if p in block]
@@ -45,64 +45,58 @@ class Conditional:
             term for p, term in zip(whole.parameters, whole.bases, strict=True) if p not in block
         ]
         #: The log prior of the others.
-        self.base = (
-            Program([add_all(bases)], outer) if set(inner).isdisjoint(ancestry(bases)) else None
-        )
+        self._hyperprior_is_free = set(inner).isdisjoint(ancestry(bases))
+        self.base = Program([add_all(bases)] * self._hyperprior_is_free, outer)
 
         fixed = fixed_parts(residual, inner)
+        self._switched = any(x.probe.dtype.kind != "f" for x in fixed)
         linear_part, stand_ins = cut_at(residual, fixed)
         self._fixed = Program(fixed, outer)
         self._residual = Program([linear_part], [*inner, *stand_ins])
         width = residual.size + sum(x.size for x in fixed)
-        self._chunk = max(1, 150_000 // (width * (self.size + 1)))
-        solving = 0.03 * self.size**2 * (residual.size + self.size) + 100 * self.size
-        self.cost = 2 * whole.cost + self.size * (self._residual.cost + width) + solving
+        self._solver = LeastSquares(self._pattern(stand_ins, residual.size))
         # Differences across a step of the parameter's own size lose no digits.
         draws = whole.draw(16, np.random.default_rng(0))[self.rows]
         self._steps = np.median(np.abs(draws), axis=1).clip(1e-12, 1e12)
+        self._probes = self._solver.probes * self._steps
+        probes = len(self._probes)
+        self._chunk = max(1, 150_000 // (width * probes))
+        solving = 0.03 * probes**2 * (residual.size + probes) + 100 * probes
+        self.cost = 2 * whole.cost + probes * (self._residual.cost + 2 * width) + solving
 
     @property
     def usable(self) -> bool:
-        return self.base is not None and self.cost < _MOST_WORK
+        return self._hyperprior_is_free and self.cost < _MOST_WORK
 
     def place(self, others: Array, noise: Array) -> tuple[Array, Array]:
-        """Whole points, with the block at its mode plus scaled noise, and that map's log Jacobian."""
+        """Whole points, with the block at its mode plus scaled noise, and the log Jacobian."""
         full = np.empty((len(self.rows), others.shape[1]))
         full[~self.rows], log_jacobian = others, np.empty(others.shape[1])
         for start in range(0, others.shape[1], self._chunk):
             chunk = slice(start, start + self._chunk)
-            # The last row of this factor is the mode in whitened units, negated.
-            bordered = _triangular_root(self._linearised(others[:, chunk]))
-            white = noise[:, chunk].T - bordered[:, -1, :-1]
-            backwards = bordered[:, -2::-1, -2::-1].mT
-            solution = kernels.solve_lower(backwards, white[:, ::-1, None])[:, ::-1, 0]
+            solution, log_pivots = self._solver.solve(
+                self._linearised(others[:, chunk]), noise[:, chunk].T
+            )
             full[self.rows, chunk] = (solution * self._steps).T
-            pivots = np.diagonal(bordered, axis1=1, axis2=2)[:, :-1]
-            log_jacobian[chunk] = np.log(self._steps / pivots).sum(axis=1)
+            log_jacobian[chunk] = np.log(self._steps).sum() - log_pivots
         return full, log_jacobian
 
     def _linearised(self, others: Array) -> Array:
-        """The residuals' change for a step along each axis, and then their value at zero."""
-        count, size = others.shape[1], self.size
+        """The residuals' change for each probe, and then their value at zero."""
+        count = others.shape[1]
         fixed = np.hstack([others.T[:, :0], *(x.reshape(count, -1) for x in self._fixed(others.T))])
-        table = np.empty((count, size + 1, size + fixed.shape[1]))
-        table[..., :size] = np.eye(size + 1, size) * self._steps
-        table[..., size:] = fixed[:, None]
-        values = self._residual(table.reshape(count * (size + 1), -1))[0].reshape(
-            count, size + 1, -1
-        )
+        table = np.empty((count, len(self._probes), self.size + fixed.shape[1]))
+        table[..., : self.size], table[..., self.size :] = self._probes, fixed[:, None]
+        values = self._residual(table.reshape(-1, table.shape[2]))[0].reshape(*table.shape[:2], -1)
         values[:, :-1] -= values[:, -1:]
         return values
 
-
-def _triangular_root(rows: Array) -> Array:
-    """The Cholesky factor of ``rows @ rows.mT``, apart from its last pivot."""
-    gram = rows @ rows.mT
-    gram[:, -1, -1] = 2 * gram[:, -1, -1] + 1  # so that the last pivot exists
-    root = kernels.cholesky(gram)
-    kept = np.square(np.diagonal(root, axis1=1, axis2=2)) / np.diagonal(gram, axis1=1, axis2=2)
-    # Collinear effects under vague priors lose too many digits that way. QR is slower, and safe.
-    if (poor := ~(kept.min(axis=1) > 1e-8) & np.isfinite(gram).all(axis=(1, 2))).any():
-        exact = np.linalg.qr(rows[poor].mT, mode="r").mT[..., : len(gram[0]) - 1]
-        root[poor, :, :-1] = exact * np.sign(np.diagonal(exact, axis1=1, axis2=2))[:, None]
-    return root
+    def _pattern(self, stand_ins: list[Expr], width: int) -> Array:
+        """Which residuals each coordinate can move, whatever the other parameters are."""
+        if self._switched or self.size * width > 3e7:
+            return np.ones((self.size, 1), dtype=bool)
+        generic = np.random.default_rng(0).uniform(1, 2, sum(x.size for x in stand_ins))
+        steps = 1e6 * np.eye(self.size + 1, self.size)
+        (values,) = self._residual(np.hstack([steps, np.tile(generic, (len(steps), 1))]))
+        slopes = np.abs(values[:-1] - values[-1])
+        return ~(slopes <= 1e-13 * slopes.max(axis=1, keepdims=True))

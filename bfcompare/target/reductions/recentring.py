@@ -1,7 +1,7 @@
 """Measure latent Gaussian parameters from a Laplace approximation, in its units.
 
 Under a likelihood that is not normal, group effects cannot be integrated out, and the neck of their
-funnel is easy to miss. But with the likelihood replaced by a quadratic they are Gaussian given their
+funnel is easy to miss. With the likelihood replaced by a quadratic they are Gaussian given their
 scales, and in the coordinates of that Gaussian the true posterior has almost no funnel left. It is
 only a change of variables: a poor approximation costs time, not accuracy.
 """
@@ -27,7 +27,7 @@ from bfcompare.target.reductions.conditional import FEWEST, Conditional, candida
 from bfcompare.target.reductions.curvature import derivatives
 from bfcompare.target.variables import Parameter
 
-_MOST_EFFECTS = 400
+_MOST_EFFECTS = 1000
 
 
 class Recentred:
@@ -64,7 +64,7 @@ def recentred(integrand: Integrand, explore: Callable[[], Array]) -> Recentred |
         return None
     prior = _prior_residuals(block)
     rest = _likelihood(integrand, block)
-    parts = effects(rest, inner)
+    parts = sorted(effects(rest, inner), key=lambda part: -part.size)
     effect = concatenate([flatten(part) for part in parts])
     if effect.size > _MOST_EFFECTS or not fixed_parts(concatenate([prior, effect]), inner):
         return None
@@ -83,14 +83,20 @@ def recentred(integrand: Integrand, explore: Callable[[], Array]) -> Recentred |
     gradient, curvature = derivatives(log_f, effect.size)
     if not np.isfinite(curvature).all():
         return None
-    heights, axes = np.linalg.eigh(curvature)
-    roots = np.sqrt(np.maximum(heights, 1e-4))
-    matrix = roots[:, None] * axes.T / spread
-    misfit = call(
-        "subtract", linear(matrix, effect), constant(matrix @ centre + gradient @ axes / roots)
-    )
+    root = _root(curvature)
+    matrix, pull = root.T / spread, np.linalg.solve(root, gradient)
+    misfit = call("subtract", linear(matrix, effect), constant(matrix @ centre + pull))
     conditional = Conditional(integrand, block, concatenate([prior, misfit]))
     return Recentred(integrand, conditional) if conditional.usable else None
+
+
+def _root(curvature: Array) -> Array:
+    """A Cholesky factor of a nearby positive definite matrix, which keeps the zeros that it has."""
+    scale = np.sqrt(np.abs(np.diag(curvature))) + 1e-3
+    curvature = np.where(np.abs(curvature) < 1e-5 * np.outer(scale, scale), 0, curvature)
+    np.fill_diagonal(curvature, np.maximum(np.diag(curvature), 0))
+    lift = 1e-4 - 1.01 * min(np.linalg.eigvalsh(curvature)[0], 0)
+    return np.linalg.cholesky(curvature + lift * np.eye(len(curvature)))
 
 
 def _likelihood(integrand: Integrand, block: list[Parameter]) -> Expr:
@@ -113,7 +119,7 @@ def _prior_residuals(block: list[Parameter]) -> Expr:
 
 
 def _latent_block(integrand: Integrand) -> list[Parameter]:
-    """Parameters with bell-shaped priors that enter the model linearly, and do not scale each other."""
+    """Parameters with bell-shaped priors that enter linearly, and do not scale each other."""
     block: list[Parameter] = []
     straight: set[Expr] = set()
     for parameter in candidates(integrand):

@@ -90,10 +90,10 @@ def folded(integrand: Integrand) -> Folded | None:
     points, expected = points[:, np.isfinite(expected)], expected[np.isfinite(expected)]
     if len(expected) < 12:
         return None
-    starts = np.cumsum([0] + [x.size for x in integrand.inputs])
+    starts = np.cumsum([0] + [x.size for x in integrand.inputs]).tolist()
     for labels in sorted(lengths, reverse=True):
         parts = (
-            _labelled(*pair, labels) for pair in zip(integrand.parameters, starts, strict=False)
+            _labelled(p, at, labels) for p, at in zip(integrand.parameters, starts, strict=False)
         )
         members = integrand.discrete & ((points >= 0) & (points < labels)).all(axis=1)
         symmetry = _Symmetry(labels, [part for part in parts if part], np.flatnonzero(members))
@@ -112,7 +112,7 @@ def folded(integrand: Integrand) -> Folded | None:
 def _alike_throughout(integrand: Integrand, point: Array, relabelled: Array) -> bool:
     """Whether every step of the density, not just its value, is the same up to order.
 
-    Equal values could be luck: an asymmetry may be flat, or underflow, wherever the prior is likely.
+    Equal values could be luck: an asymmetry may be flat, or underflow, where the prior is likely.
     """
     program = Program([integrand.log_density], integrand.inputs)
     a, b = program.trace(point.T), program.trace(relabelled.T)
