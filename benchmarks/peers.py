@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 from cases import regression_data
 from scipy.special import logsumexp
 
@@ -48,19 +49,19 @@ def dynesty(model, seed):
     """Only for priors that are independent and have quantile functions, as it needs a unit cube."""
     import dynesty
 
-    if sum(np.prod(rv.type.shape) for rv in model.free_RVs) > 6:  # it would take many minutes
-        raise NotImplementedError
-    quantiles = [pm.math.constant(np.zeros(rv.type.shape)).type() for rv in model.free_RVs]
+    shapes = [model.eval_rv_shapes()[rv.name] for rv in model.free_RVs]
+    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
+    if ends[-1] > 6 or any(pm.pytensorf.rvs_in_graph(rv.owner.inputs) for rv in model.free_RVs):
+        raise NotImplementedError  # more parameters would take many minutes
+    quantiles = [pt.tensor(shape=tuple(map(int, shape))) for shape in shapes]
     values = [
         pm.icdf(rv, q, warn_rvs=False) for rv, q in zip(model.free_RVs, quantiles, strict=True)
     ]
-    if any(pm.pytensorf.rvs_in_graph(rv.owner.inputs) for rv in model.free_RVs):
-        raise NotImplementedError
     plain = pm.model.transform.conditioning.remove_value_transforms(model)
     to_prior = pm.compile(quantiles, values)
-    log_likelihood = pm.compile(plain.value_vars, plain.datalogp, allow_input_downcast=True)
-    shapes = [rv.type.shape for rv in model.free_RVs]
-    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
+    log_likelihood = pm.compile(
+        plain.value_vars, plain.datalogp, allow_input_downcast=True, on_unused_input="ignore"
+    )
 
     def parts(x):
         return [part.reshape(shape) for part, shape in zip(np.split(x, ends), shapes, strict=False)]

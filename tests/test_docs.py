@@ -1,0 +1,25 @@
+"""The examples in the README and the manual run, and its links lead somewhere."""
+
+import re
+
+import pytest
+from support import ROOT
+
+import bfcompare as bf
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    text, names = page.read_text(), {}
+    for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    monkeypatch.chdir(tmp_path)
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(example, names)
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in [*bf.__all__, *bf.families.__all__] if name not in manual] == []
