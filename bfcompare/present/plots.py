@@ -61,7 +61,7 @@ class _Decades(Locator):
         if high - low > 3 or max(-low, high) > 300:
             return MaxNLocator(7, integer=True).tick_values(low, high)
         if high - low < 0.6:
-            ticks = np.array(MaxNLocator(5).tick_values(10**low, 10**high))
+            ticks = np.array(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(10**low, 10**high))
             return np.log10(ticks[ticks > 0])
         steps = [1, 3] if high - low > 1.5 else [1, 2, 5]
         return np.add.outer(np.arange(np.floor(low), np.ceil(high) + 1), np.log10(steps)).ravel()
@@ -259,7 +259,7 @@ def scale_by_spacing(ax: Axes, x: Any) -> None:
     """Use a log axis for a grid that was laid out on one."""
     if len(x) > 2 and min(x) > 0 and max(x) >= 20 * min(x) and np.median(x) < 0.3 * max(x):
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
 
 
 def chances(table: pd.DataFrame, labels: Mapping[str, str], ax: Axes | None) -> Axes:

@@ -57,37 +57,47 @@ def integrate(
     Equally weighted `posterior` draws take the place of the first pass.
     """
     with working_on(density, report) as work:
-        chains = chain_count(work)
-        first_pass = _given(posterior, work) if posterior else temper(work, chains, rng)
-        stage = first_pass.last
-        arrived = stage.temperature == 1
+        first_pass = _given(posterior, work) if posterior else temper(work, chain_count(work), rng)
         # The second pass gets at least about as much work as the first.
         fewest = max(
             np.clip(1e8 / work.cost, 4096, 65_536 if goal.generous else 8192),
             min(work.evaluations, 5e8 / work.cost),
         )
-        stage, goal = replace(stage, temperature=1.0), goal if arrived else Goal(np.inf)
-        climbers = hunt(work, rng)
-        for attempt in range(4):
-            before = work.evaluations
-            plan, weighing = refine(stage, goal, int(fewest), work, rng)
-            if len(weighing.kept) < 16:
-                raise Diverged(work.evaluations)
-            witness = first_pass.last
-            if first_pass.rugged and arrived:
-                # Tempering can lose a mode for good. A larger pass would have to lose it too.
-                witness = temper(work, max(chains, int(2e6 / work.cost)) << attempt, rng).last
-            bridge = diagnostics.bridge(weighing, witness.particles, plan, work, rng)
-            lost = bridge.lost
-            if climbers and not attempt:
-                lost = joined([lost, diagnostics.overlooked(climbers, weighing, plan, rng)])
-            missed = diagnostics.misses_mass(weighing, bridge) or len(lost)
-            if not missed or witness.temperature < 1 or work.left < 2 * (work.evaluations - before):
-                break
-            stage = _together(weighing, witness, lost, rng)
-        undefined = diagnostics.undefined_share(weighing, work, rng)
-        first_pass = replace(first_pass, rugged=first_pass.rugged or attempt > 0)
-        return Run(weighing, plan, first_pass, bridge, undefined, work.evaluations)
+        if first_pass.last.temperature < 1:  # it will be unreliable, so do not spend more on it
+            first_pass, goal = replace(first_pass, rugged=False), Goal(np.inf)
+        return _checked(first_pass, goal, int(fewest), work, rng)
+
+
+def _checked(
+    first_pass: Pass, goal: Goal, fewest: int, work: Work, rng: np.random.Generator
+) -> Run:
+    """The second pass, repeated with whatever mass the checks find that it has missed."""
+    stage, witness = replace(first_pass.last, temperature=1.0), first_pass.last
+    climbers, chains, satisfied = (
+        hunt(work, rng),
+        max(chain_count(work), int(2e6 / work.cost)),
+        False,
+    )
+    for attempt in range(4):
+        before = work.evaluations
+        plan, weighing = refine(stage, goal, fewest, work, rng)
+        if len(weighing.kept) < 16:
+            raise Diverged(work.evaluations)
+        if first_pass.rugged and not satisfied:
+            # Tempering can lose a mode for good. A larger pass would have to lose it too.
+            witness = temper(work, chains << attempt, rng).last
+        bridge = diagnostics.bridge(weighing, witness.particles, plan, work, rng)
+        satisfied = not (diagnostics.misses_mass(weighing, bridge) or len(bridge.lost))
+        lost = bridge.lost
+        if climbers and not attempt:
+            lost = joined([lost, diagnostics.overlooked(climbers, weighing, plan, rng)])
+        hopeless = witness.temperature < 1 or work.left < 2 * (work.evaluations - before)
+        if hopeless or (satisfied and not len(lost)):
+            break
+        stage = _together(weighing, witness, lost, rng)
+    undefined = diagnostics.undefined_share(weighing, work, rng)
+    first_pass = replace(first_pass, rugged=first_pass.rugged or attempt > 0)
+    return Run(weighing, plan, first_pass, bridge, undefined, work.evaluations)
 
 
 def explore(density: Density, rng: np.random.Generator, report: Report) -> Array:

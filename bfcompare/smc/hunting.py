@@ -24,7 +24,7 @@ def widened_draws(work: Work, count: int, reach: float, rng: np.random.Generator
 
 def hunt(work: Work, rng: np.random.Generator) -> Particles | None:
     """Where the climbers end up; None if there is no need to look, or it would cost too much."""
-    count = int(min(1e8 / (_SWEEPS * work.dimension * work.cost), 256))
+    count = int(min(1e8 / (_SWEEPS * work.dimension * work.cost), 128))
     if work.density.unimodal or work.dimension > _MOST_DIMENSIONS or count < 16:
         return None
     points = widened_draws(work, count, 1.5, rng)

@@ -13,7 +13,6 @@ from bfcompare.smc.warps import (
     Warp,
     fit_bend,
     fit_lattice,
-    fit_straighten,
     fit_stretch,
 )
 
@@ -73,6 +72,5 @@ def fit_reference(
         apply(fit_stretch(small()))
     apply(standardise())
     if flexible:
-        apply(fit_straighten(small(), rng))
         apply(fit_bend(small(), discrete))
     return Reference(tuple(warps), fit_mixture(sample, rng, split=flexible))

@@ -91,6 +91,9 @@ def draw(op: RandomVariable, size: Expr | None, parameters: Sequence[Expr]) -> E
     def kernel(generators: Array, *values: Array) -> Array:
         rng, count = generators[0] or np.random.default_rng(0), len(generators)
         try:
+            if op.name == "dirichlet":  # PyTensor draws these one at a time
+                drawn = rng.standard_gamma(values[0], (count, *shape, *support))
+                return drawn / drawn.sum(axis=-1, keepdims=True)
             drawn = np.asarray(op.rng_fn(rng, *values, (count, *shape)), dtype=widest(op.dtype))
             return drawn.reshape(count, *shape, *support)
         except (ValueError, OverflowError):
