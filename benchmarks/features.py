@@ -108,7 +108,7 @@ def vector_instructions():
 
 def two_cores():
     for name, case in {
-        "logistic, 100,000 rows": "logistic(100_000, 8)",
+        "logistic, 400,000 rows": "logistic(400_000, 8)",
         "100 rates": "rates(100)",
     }.items():
         call = f"bf.evidence(cases.{case}[0], random_seed=1, target_mcse=0.002)"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from pymc.backends.arviz import find_constants
 
 from bfcompare.errors import ModelError, unknown_name
 from bfcompare.estimation import Evidence, warn_if_unreliable
@@ -101,6 +102,7 @@ def predictions(
             "Predictions can be averaged only if every hypothesis has the same observed variables, "
             f"with the same shapes, but they have {shapes}. Name and group the data alike in each."
         )
+    _require_changed_alike(trees, hypotheses)
     predicted = []
     for name, tree in trees.items():
         if (
@@ -120,6 +122,23 @@ def predictions(
                 progressbar=False,
             )
         )
+    if len({str(dict(p["posterior_predictive"].sizes)) for p in predicted}) > 1:
+        raise ModelError("The predictions differ in shape. Use pm.set_data alike on every model.")
     # ArviZ needs two or more, and at least one draw from each.
     weights = np.maximum(probs.to_numpy(), 1.5 / (CHAINS * DRAWS))
     return az.weight_predictions(predicted, weights, random_seed=int(rng.integers(2**31)))
+
+
+def _require_changed_alike(
+    trees: Mapping[str, xr.DataTree], hypotheses: Mapping[str, Hypothesis]
+) -> None:
+    """Predictions use each pm.Data as it is now. What the models shared, they must still share."""
+    now: dict[tuple[str, bytes], Any] = {}
+    for name, tree in trees.items():
+        for variable, value in find_constants(hypotheses[name].model).items():
+            then = tree["constant_data"].to_dataset()[variable].values.tobytes()
+            if not np.array_equal(now.setdefault((variable, then), value), value):
+                raise ModelError(
+                    f'pm.Data "{variable}" has changed in some hypotheses but not alike in others, '
+                    "so they predict different things. Use pm.set_data alike on every model."
+                )

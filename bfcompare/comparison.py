@@ -1,6 +1,7 @@
 """The result of weighing hypotheses: Bayes factors, posterior probabilities and decisions."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -132,7 +133,8 @@ class Comparison(Displayed):
     @property
     def inclusion(self) -> pd.DataFrame:
         """Each term's probability and Bayes factor, for hypotheses with names like "a + b"."""
-        terms = {name: name.split(" + ") for name in self if name != "null"}
+        plus = r"\s*\+\s*(?![^(]*\))"  # outside brackets
+        terms = {name: re.split(plus, name) for name in self if name != "null"}
         members = {
             t: np.array([t in terms.get(n, ()) for n in self]) for ts in terms.values() for t in ts
         }

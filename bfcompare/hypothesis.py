@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from bfcompare.errors import ModelError
@@ -72,8 +73,8 @@ class Hypothesis:
             potentials = {p.name: "prior" for p in model.potentials} | dict(potentials or {})
         if not (isinstance(model, pm.Model) or callable(model)):
             raise ModelError(f"A hypothesis must be a pm.Model, not a {type(model).__name__}.")
-        if log_jacobian is not None and not math.isfinite(log_jacobian):
-            raise ModelError(f"log_jacobian must be one finite number, not {log_jacobian}.")
+        if log_jacobian is not None and (np.ndim(log_jacobian) or not np.isfinite(log_jacobian)):
+            raise ModelError("log_jacobian must be one finite number: the sum over all the data.")
         self._model, self._exact = model, exact_log_z
         self.potentials = dict(potentials or {})
         self.log_jacobian = None if log_jacobian is None else float(log_jacobian)
@@ -93,7 +94,8 @@ class Hypothesis:
         with pm.Model(model=None):  # so that it does not become part of a model that is open
             model = self._model()
         if not isinstance(model, pm.Model):
-            raise ModelError(f"The function must return a pm.Model, not a {type(model).__name__}.")
+            kind = f"{type(model).__module__}.{type(model).__name__}"
+            raise ModelError(f"The function must return a pm.Model, not a {kind}.")
         return model
 
     @cached_property
@@ -145,6 +147,8 @@ def restrict(hypothesis: Hypothesis | pm.Model, condition: Condition) -> Hypothe
     if not callable(condition):
         raise ModelError('The condition must be a function, such as lambda v: v["mu"] > 0.')
     restricted = copy.copy(as_hypothesis(hypothesis))
+    if restricted.intercepts:
+        condition = partial(restricted.intercepts.in_condition, condition)
     restricted.conditions += (condition,)
     restricted.exact_log_z = None
     restricted.remarks = {

@@ -54,7 +54,12 @@ def savage_dickey(
     free = as_hypothesis(hypothesis)
     names = [rv.name for rv in free.model.free_RVs]
     if variable not in names:
-        raise ModelError(f'"{variable}" is not a free variable of the model, which has {names}.')
+        raise ModelError(f"{variable!r} is not the name of a free variable. Use one of {names}.")
+    if free.intercepts and any(map(np.any, free.intercepts.means.get(variable, {}).values())):
+        raise ModelError(
+            f'Bambi puts the prior of "{variable}" on centred predictors, but reports it for the '
+            "raw ones. Make the two agree with bmb.Model(..., center_predictors=False)."
+        )
     fixed = copy.copy(free)
     fixed.pinned = {variable: np.asarray(value, dtype=free.model[variable].dtype)}
     fixed.exact_log_z = None

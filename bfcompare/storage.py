@@ -51,6 +51,8 @@ def write(
         xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}),
         Path(path).expanduser().resolve(),
     )
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {path.parent}. Make it first.")
     # Write beside the file and then swap, so that a failure leaves the old one whole.
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         tree.to_netcdf(Path(folder) / "new.nc", engine="h5netcdf")

@@ -67,8 +67,14 @@ def contingency(
             "null's prior is improper."
         )
     labels = pd.DataFrame(table).axes
-    if any(len(axis) > 2 and axis[-1] == "All" for axis in labels):
-        raise ModelError('table has an "All" margin. Make it with pd.crosstab(..., margins=False).')
+    for axis, lines in zip(labels, (cells, cells.T), strict=True):
+        last = axis[-1]
+        totals = isinstance(last, str) and (lines[-1] == lines[:-1].sum(axis=0)).all()
+        if len(axis) > 2 and (totals or last == "All"):
+            raise ModelError(
+                f'table has a margin, "{last}". Make it with pd.crosstab(..., margins=False), or '
+                "pass an array if that is a category."
+            )
     coords = {"row": list(map(str, labels[0])), "column": list(map(str, labels[1]))}
     exact: Callable[[bool], float | None]
     if fixed in ("rows", "columns"):

@@ -52,7 +52,7 @@ def correlation(
     >>> round(bf.compare(pairs, method="exact").bayes_factor("alternative", over="null"), 1)
     1.8
     """
-    first, second = data.numbers("x", x), data.numbers("y", y)
+    first, second = data.numbers("x", x), data.numbers("y", data.partner(x, y))
     if len(first) != len(second):
         raise ModelError(
             f"x and y must be pairs, but x has {len(first)} values and y has {len(second)}."

@@ -51,7 +51,7 @@ def markov_order(
     """
     codes, symbols = _encoded(sequence, alphabet)
     belief = as_simplex_prior(prior, len(symbols))
-    wanted = data.counts("orders", list(orders)).tolist()
+    wanted = data.counts("orders", list(orders) if np.iterable(orders) else orders).tolist()
     if max(wanted) >= len(codes):
         raise ModelError(
             f"An order must be less than the sequence's length, which is {len(codes)}."
@@ -96,6 +96,8 @@ def markov_order(
 def _encoded(
     sequence: Iterable[Any], alphabet: Iterable[Any] | None
 ) -> tuple[data.Array, list[str]]:
+    if getattr(sequence, "ndim", 1) != 1:
+        raise ModelError("sequence must be one column of symbols, not a table.")
     items = pd.Index(list(sequence), tupleize_cols=False)
     if items.empty:
         raise ModelError("sequence is empty. There must be at least one symbol.")

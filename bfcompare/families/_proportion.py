@@ -58,6 +58,11 @@ def proportion(
             "successes must not exceed trials, and there must be at least one trial and one number "
             "of trials for each count."
         )
+    if len(n) == 1 < n[0] == len(k) and k.max() == 1:
+        raise ModelError(
+            f"successes looks like the outcomes of {n[0]} single trials. Pass their sum, or, if "
+            "each is a count out of that many, a list with the trials of each."
+        )
     point = float(_probabilities("null", data.number("null", null)))
     outcomes = np.column_stack([k, n - k])
     (wins, losses), ways = outcomes.sum(axis=0), conjugate.orderings(outcomes)

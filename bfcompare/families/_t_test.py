@@ -65,7 +65,9 @@ def t_test(
     17.26
     """
     first, shift = data.numbers("x", x), data.number("null", null)
-    second = None if y is None else data.numbers("y", y)
+    if np.isscalar(y):
+        raise ModelError(f"y must be a second sample. To test against a value, use null={y!r}.")
+    second = None if y is None else data.numbers("y", data.partner(x, y) if paired else y)
     if paired:
         if second is None or len(second) != len(first):
             lengths = f"x has {len(first)} values and y has {0 if second is None else len(second)}"

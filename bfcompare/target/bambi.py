@@ -28,6 +28,16 @@ class Intercepts:
     def sampled(self, idata: xr.DataTree) -> xr.DataTree:
         return self._shifted(idata, 1)
 
+    def in_condition(self, condition: Any, variables: dict[str, Any]) -> Any:
+        """Apply a condition to the intercepts as they are reported."""
+        reported = dict(variables)
+        for name, terms in self.means.items():
+            for term, means in terms.items():
+                levels = variables[term].ndim > variables[name].ndim
+                shift = means @ variables[term] if levels else means[0] * variables[term]
+                reported[name] = reported[name] - shift
+        return condition(reported)
+
     def _shifted(self, idata: xr.DataTree, sign: int) -> xr.DataTree:
         posterior = idata["posterior"].to_dataset()
         for name, terms in self.means.items():

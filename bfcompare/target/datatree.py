@@ -35,14 +35,19 @@ def datatree(
     model = densities.model
     with np.errstate(all="ignore"):
         derived = {d.name: densities.trace(d) for d in model.deterministics}
-    omitted = [name for name, x in derived.items() if x.size > MAX_DETERMINISTIC_SIZE]
+    coords, dims = coords_and_dims_for_inferencedata(model)
+    shapes = {name: _spanned(x.shape, dims.get(name, ()), coords) for name, x in derived.items()}
+    omitted = [name for name, shape in shapes.items() if np.prod(shape) > MAX_DETERMINISTIC_SIZE]
     variables = {rv.name: densities.trace(rv) for rv in model.free_RVs}
     variables |= {name: x for name, x in derived.items() if name not in omitted}
     # PyMC cannot predict from a posterior with nothing in it.
     variables = variables or {"no_free_variables": constant(0.0)}
     inputs = [parameter.coordinates for parameter in joint.parameters]
     values = Program(list(variables.values()), inputs)(points.T, rng)
-    coords, dims = coords_and_dims_for_inferencedata(model)
+    draws = {
+        name: np.broadcast_to(x, (len(x), *shapes.get(name, x.shape[1:]))).copy()
+        for name, x in zip(variables, values, strict=True)
+    }
     attrs = {"inference_library": "bfcompare"}
 
     def fixed(arrays: Mapping[str, Any]) -> xr.Dataset:
@@ -59,7 +64,7 @@ def datatree(
         )
 
     groups = {
-        "posterior": sampled(dict(zip(variables, values, strict=True))),
+        "posterior": sampled(draws),
         "sample_stats": sampled(statistics or {}),
     }
     if omitted:
@@ -70,3 +75,11 @@ def datatree(
     if stages:
         groups["tempering"] = xr.Dataset({name: ("stage", x) for name, x in stages.items()})
     return xr.DataTree.from_dict(groups)
+
+
+def _spanned(shape: tuple[int, ...], dims: Any, coords: Mapping[str, Any]) -> tuple[int, ...]:
+    """A Deterministic may have one entry along a labelled dimension, and count on broadcasting."""
+    if len(dims) != len(shape):
+        return shape
+    pairs = zip(shape, dims, strict=True)
+    return tuple(len(coords[dim]) if size == 1 and dim in coords else size for size, dim in pairs)

@@ -19,6 +19,8 @@ def coordinates_of(idata: xr.DataTree, model: pm.Model, integrand: Integrand) ->
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise ModelError(f"idata must be a DataTree with a posterior group. {_REMEDY}")
     _require_same_data(idata, model)
+    if not {"chain", "draw"} <= set(idata["posterior"].dims):
+        raise ModelError("idata needs its chain and draw dimensions. Select with chain=[0].")
     posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     if chains * draws < FEWEST_DRAWS:

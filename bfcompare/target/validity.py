@@ -39,6 +39,8 @@ def screened(integrand: Integrand) -> Joint:
         program = Program([term], integrand.inputs)
         suspects = np.flatnonzero(alive)
         (values,) = program(points.T[suspects])
+        if not np.isfinite(values).any():
+            _require_valid_numbers(name, term)
         faulty = False
         for index in suspects[~np.isfinite(values)][: 4 if program.cost > 1e5 else 24]:
             trace = program.trace(points.T[index : index + 1])
@@ -58,6 +60,15 @@ def screened(integrand: Integrand) -> Joint:
             )
         alive[suspects[values == -np.inf]] = False  # later terms do not matter there
     return replace(joint, constraints=constraints) if constraints != joint.constraints else joint
+
+
+def _require_valid_numbers(name: str, term: Expr) -> None:
+    for node in ancestry([term]):
+        if node.op == "check" and node.args[1].constant:  # one that passed would not be here
+            raise ModelError(
+                f'The distribution of "{name}" needs {node.detail[0]}, which the numbers that it '
+                "was given do not meet. Correct them."
+            )
 
 
 def _violated(valid: Expr, trace: Values) -> bool:

@@ -21,6 +21,7 @@ from bfcompare.workflow.studies import (
     analyse,
     from_function,
     from_hypothesis,
+    grows_by_rows,
     troubles,
 )
 from bfcompare.workflow.sweeps import log_threshold
@@ -50,6 +51,8 @@ class Design(Displayed):
     hypothesis, over : str
     threshold : float
     problems : tuple of str
+    growing : bool
+        Whether a row is one study as it grows, as `stopping` needs, or a new study at each n.
 
     Examples
     --------
@@ -70,6 +73,7 @@ class Design(Displayed):
     over: str
     threshold: float
     problems: tuple[str, ...] = ()
+    growing: bool = True
 
     @property
     def fixed(self) -> pd.DataFrame:
@@ -92,6 +96,11 @@ class Design(Displayed):
     @property
     def stopping(self) -> pd.DataFrame:
         """For a study that looks at each n and stops at the threshold, by the largest n allowed."""
+        if not self.growing:
+            raise ModelError(
+                "The first rows of a large study from truth are unlike a small study, as when rows "
+                "are sorted by group. To stop early, return them in the order that they arrive."
+            )
         signs, sizes = self._signs, self.log_bayes_factors.columns.to_numpy()
         stopped = (signs != 0).cummax(axis=1)
         first = stopped.to_numpy().argmax(axis=1)
@@ -130,7 +139,7 @@ class Design(Displayed):
         return (logs >= level).astype(int) - (logs <= -level).astype(int)
 
     def _page(self) -> Page:
-        fixed, last = self.fixed, self.stopping.iloc[-1]
+        fixed = self.fixed
         columns = {
             "n": [f"{n:,}" for n in fixed.index],
             "geometric mean": list(map(from_log, fixed["mean_log"], fixed["mean_log_mcse"])),
@@ -139,14 +148,18 @@ class Design(Displayed):
                 for name in _OUTCOMES
             },
         }
-        outcomes = ", ".join(
-            f"{name} {with_error(last[name], last[f'{name}_mcse'])}" for name in _OUTCOMES
-        )
         lines = [
-            f"Compelling is from {self.threshold:g}, and misleading up to 1/{self.threshold:g}.",
-            f"Stopping at the first of these n that gives either: {outcomes}; expected n "
-            f"{with_error(last['expected_n'], last['expected_n_mcse'])}.",
+            f"Compelling is from {self.threshold:g}, and misleading up to 1/{self.threshold:g}."
         ]
+        if self.growing:
+            last = self.stopping.iloc[-1]
+            outcomes = ", ".join(
+                f"{name} {with_error(last[name], last[f'{name}_mcse'])}" for name in _OUTCOMES
+            )
+            lines.append(
+                f"Stopping at the first of these n that gives either: {outcomes}; expected n "
+                f"{with_error(last['expected_n'], last['expected_n_mcse'])}."
+            )
         studies = f"{len(self.log_bayes_factors):,} simulated studies"
         return Page(
             f'Bayes factors for "{self.hypothesis}" over "{self.over}" in {studies}',
@@ -202,7 +215,8 @@ def design(
         The hypothesis to weigh it against, if there are more than two.
     like : optional
         If `truth` is a name and `build` takes anything but one flat array: data of that form, with
-        at least the largest n rows. Its observed values are replaced and its predictors kept.
+        at least the largest n rows, in the order that they arrive. Its observed values are replaced
+        and its predictors kept.
     threshold : float
         The Bayes factor that counts as compelling.
     studies : int
@@ -234,19 +248,25 @@ def design(
                 f"like has {rows.length(like)} rows, but the largest n is {sizes[-1]}."
             )
         simulated = from_hypothesis(build, truth, rows.first(like, sizes[-1]), studies, seed)
+        batches = [(simulated, sizes)]
     else:
-        simulated = [
-            partial(from_function, truth, sizes[-1], seed, index) for index in range(studies)
+        checked = sizes[:-1][:: max(1, len(sizes) // 3)]
+        growing = all(grows_by_rows(truth, size, sizes[-1], seed) for size in checked)
+        batches = [
+            ([partial(from_function, truth, part[-1], seed, i) for i in range(studies)], part)
+            for part in ([sizes] if growing else [[size] for size in sizes])
         ]
-    true, over = _pair(
-        build, simulated[0], hypothesis or (truth if isinstance(truth, str) else None), over
-    )
-    found = analyse(build, simulated, sizes, method, target_mcse, seed, n_jobs, progressbar)
+    named = hypothesis or (truth if isinstance(truth, str) else None)
+    true, over = _pair(build, batches[-1][0][0], named, over)
+    parts = [
+        analyse(build, *batch, method, target_mcse, seed, n_jobs, progressbar) for batch in batches
+    ]
+    found = [[row for part in study for row in part] for study in zip(*parts, strict=True)]
     logs = [[row[true].log_z - row[over].log_z for row in study] for study in found]
     problems = troubles([row for study in found for row in study])
     warn_if_unreliable({true: problems})
     table = pd.DataFrame(logs, columns=pd.Index(sizes, name="n")).rename_axis("study")
-    return Design(table, true, over, threshold, problems)
+    return Design(table, true, over, threshold, problems, len(batches) == 1)
 
 
 def _pair(build: Build, study: Study, true: str | None, over: str | None) -> tuple[str, str]:

@@ -148,6 +148,8 @@ def sensitivity(
             "The grid must be one or two settings, none of them empty, as in "
             "bf.sensitivity(build, sd=[0.5, 1, 2])."
         )
+    if not callable(build):
+        raise ModelError("build must be a function that takes the settings and returns hypotheses.")
     try:
         inspect.signature(build).bind(**values)
     except TypeError as error:

@@ -56,6 +56,16 @@ class Sequential(Sweep):
         )
         return plots.flagged(ax, ["some points"] * (not table.dropna()["reliable"].all()))
 
+    @property
+    def alerts(self) -> list[str]:
+        """What went wrong after the first step with enough data, and at how many points."""
+        tables = (self.log_z, self.mcse, self.exact, self.problems)
+        return Sweep(*(table.iloc[self._too_early :] for table in tables)).alerts
+
+    @property
+    def _too_early(self) -> int:
+        return int(self.log_z.notna().any(axis=1).to_numpy().argmax())
+
     def _page(self) -> Page:
         over, *others = self.log_z.columns
         pairs = [pair for name in others for pair in ((name, over), (over, name))]
@@ -64,7 +74,11 @@ class Sequential(Sweep):
             f'The Bayes factor for "{a}" over "{b}" first reaches 10 at n = {n}.'
             for a, b, n in crossings
         ]
-        return self._table_page(lines or ["No Bayes factor reaches 10 or 1/10."])
+        lines = lines or ["No Bayes factor reaches 10 or 1/10."]
+        if early := self._too_early:
+            reason = self.problems.iloc[early - 1, 0]
+            lines.append(f"Steps before n = {self.log_z.index[early]} failed: {reason}")
+        return self._table_page(lines)
 
 
 def sequential(

@@ -18,6 +18,7 @@ from bfcompare.workflow.points import Method, Point, Row, names_of, rows_of
 Build = Callable[[Any], Mapping[str, Any]]
 #: Returns one study's data.
 Study = Callable[[], Any]
+_PROBES = 50
 
 
 def from_function(
@@ -27,6 +28,27 @@ def from_function(
     if rows.length(data) != size:
         raise ModelError(f"truth({size}, rng) must return {size} rows, not {rows.length(data)}.")
     return data
+
+
+def grows_by_rows(
+    simulate: Callable[[int, np.random.Generator], Any], small: int, large: int, seed: int
+) -> bool:
+    """Whether the first rows of a large study are like a small one; sorted rows are not."""
+    gaps = []
+    for index in range(_PROBES):
+        own, cut = (simulate(n, np.random.default_rng([seed, index])) for n in (small, large))
+        for a, b in zip(_flat(own), _flat(rows.first(cut, small)), strict=True):
+            if len(a) != len(b):
+                return False
+            ranks = pd.Series(np.concatenate([a, b])).rank().to_numpy()
+            gaps.append(ranks[: len(a)].sum() - ranks[len(a) :].sum())
+    table = np.reshape(gaps, (_PROBES, -1))
+    return bool((np.abs(table.mean(axis=0)) <= 4 * table.std(axis=0) / _PROBES**0.5).all())
+
+
+def _flat(data: Any) -> list[Any]:
+    tables = (pd.DataFrame(np.reshape(c, (len(c), -1))) for c in map(np.asarray, _columns(data)))
+    return [table[column].to_numpy() for table in tables for column in table]
 
 
 def from_hypothesis(build: Build, name: str, like: Any, count: int, seed: int) -> list[Study]:

@@ -39,7 +39,19 @@ def numbers(name: str, values: Any, ndim: int = 1) -> Array:
         raise ModelError(f"{name} must be {wanted}, but it has shape {array.shape}.")
     if np.isinf(array).any():
         raise ModelError(f"{name} has infinite values. Remove or correct them.")
+    if 0 < (largest := np.abs(array).max()) < 1e-140 or largest > 1e140:
+        raise ModelError(f"{name} is too large or small to be squared. Change its units.")
     return array
+
+
+def partner(x: Any, y: Any) -> Any:
+    """`y` in the order of `x`, if both are Series with the same labels, as pandas pairs them."""
+    labelled = isinstance(x, pd.Series) and isinstance(y, pd.Series) and len(x) == len(y)
+    if not labelled or x.index.equals(y.index) or not x.index.isin(y.index).all():
+        return y
+    if not x.index.is_unique:
+        raise ModelError("x and y have repeated labels, in different orders. Pair them first.")
+    return y.reindex(x.index)
 
 
 def counts(name: str, values: Any, ndim: int = 1) -> Array:

@@ -1,5 +1,6 @@
 """Read a formula and a table, through formulaic, with no row silently dropped."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,17 +45,29 @@ def parse(formula: str, data: Any, also: Sequence[str] = ()) -> tuple[Any, pd.Da
     """The parsed formula, and the columns that it and `also` use, checked."""
     import formulaic  # slow to import
 
+    if not isinstance(formula, str):
+        raise ModelError('The formula comes first, as text such as "y ~ x", and then the data.')
     table = pd.DataFrame(data).reset_index(drop=True)
+    if table.columns.has_duplicates:
+        raise ModelError(f"Two columns share a name, in {list(table)}. Rename one.")
     try:
-        available = {"__formulaic_variables_available__": list(table)}
+        response = _mentioned(table, [formula.partition("~")[0]])
+        available = {"__formulaic_variables_available__": [c for c in table if c not in response]}
         parsed = formulaic.Formula.from_spec(formula, context=available)
     except formulaic.errors.FormulaicError as error:
-        raise ModelError(f'The formula "{formula}" could not be read: {error}') from None
+        reason = str(error).splitlines()[0] + " For group effects, use anova's random=." * (
+            "|" in formula
+        )
+        raise ModelError(f'The formula "{formula}" could not be read: {reason}') from None
     if not hasattr(parsed, "lhs") or len(parsed.lhs) != 1 or not isinstance(parsed.rhs, Sequence):
         raise ModelError(f'The formula must have the form "response ~ terms", not "{formula}".')
     if "1" not in map(str, parsed.rhs):
         raise ModelError("Every hypothesis has an intercept. Take the 0 or -1 out of the formula.")
-    used = sorted({*map(str, parsed.required_variables), *also})
+    factors = [factor for term in (*parsed.lhs, *parsed.rhs) for factor in term.factors]
+    plain, code = (
+        [f.expr for f in factors if f.eval_method.value == kind] for kind in ("lookup", "python")
+    )
+    used = sorted({*plain, *_mentioned(table, code), *also})
     for column in used:
         if column not in table:
             raise ModelError(f'There is no column "{column}". The columns are {list(table)}.')
@@ -71,6 +84,29 @@ def parse(formula: str, data: Any, also: Sequence[str] = ()) -> tuple[Any, pd.Da
                 "show no effect. Take it out of the formula."
             )
     return parsed, table[used]
+
+
+def _mentioned(table: pd.DataFrame, code: Sequence[str]) -> list[str]:
+    """Formulaic's list cuts names at a dot, and misses the arguments of scale() and the like."""
+    text = " ".join(code)
+    names = (name for name in table if isinstance(name, str) and name)
+    # Not part of a longer name, a function or a keyword; a method may follow.
+    ending = r"(?![\w(]|=[^=]|\.\w+\b(?!\())"
+    return [name for name in names if re.search(rf"(?<![\w.]){re.escape(name)}{ending}", text)]
+
+
+def _require_no_numbers_in_disguise(table: pd.DataFrame, columns: Iterable[str]) -> None:
+    """Text becomes a factor, which is seldom what is meant by numbers or dates."""
+    for name in columns:
+        column = table[name]
+        text = pd.api.types.is_string_dtype(column) and column.dtype != "category"
+        if column.dtype.kind in "mM" or (
+            text and column.nunique() > 2 and pd.to_numeric(column, errors="coerce").notna().all()
+        ):
+            raise ModelError(
+                f'Column "{name}" holds dates, or numbers as text. Convert it to numbers, or write '
+                f"C({name}) to make it a factor."
+            )
 
 
 def terms_of(parsed: Any) -> dict[str, frozenset[str]]:
@@ -106,6 +142,7 @@ def response_of(parsed: Any, table: pd.DataFrame) -> Array:
 def read_predictors(formula: str, data: Any) -> Predictors:
     parsed, table = parse(formula, data)
     terms, matrix = terms_of(parsed), evaluate(parsed.rhs, table)
+    _require_no_numbers_in_disguise(pd.DataFrame(data), set(table) & set().union(*terms.values()))
     if not terms:
         raise ModelError(f'The formula "{formula}" has no predictors. Add at least one.')
     spans = list(matrix.model_spec.term_indices.values())[1:]

@@ -20,6 +20,13 @@ from bfcompare.target.batch.tracing import Tracer, Untraceable
 from bfcompare.target.distributions import random_sources
 
 UNKNOWN = Known("unknown", ())
+#: Which parameters must be positive, for the priors that the exact routes take.
+_POSITIVE = {
+    **dict.fromkeys(("beta", "gamma", "invgamma"), (0, 1)),
+    **dict.fromkeys(("cauchy", "logistic", "normal"), (1,)),
+    "dirichlet": (0,),
+    "t": (0, 2),
+}
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,19 @@ def _traced(prior: Any) -> Prior:
             drawn = Tracer().batched(prior)
     except Untraceable:
         return Prior(lambda: prior, UNKNOWN, prior.type.shape)
-    return Prior(lambda: prior, _recognised(drawn), drawn.shape)
+    _require_proper(known := _recognised(drawn))
+    return Prior(lambda: prior, known, drawn.shape)
+
+
+def _require_proper(known: Known) -> None:
+    needed = [known.parameters[index] for index in _POSITIVE.get(known.name, ())]
+    if known.name == "uniform":
+        needed = [known.parameters[1] - known.parameters[0]]
+    if not all(np.all((value > 0) & (value < np.inf)) for value in needed):
+        raise ModelError(
+            f"The {known.name} prior is improper or invalid, so it gives no Bayes factor. Its "
+            "scale, rate, width and shape parameters must be positive and finite."
+        )
 
 
 def as_simplex_prior(prior: Any, categories: int) -> Prior:
@@ -116,6 +135,7 @@ def _recognised(x: Expr) -> Known:
     if len(varying) != 1 or x.size != 1:
         return UNKNOWN
     inner, fixed = _recognised(varying[0]), [arg.value.item() for arg in x.args if arg.constant]
+    _require_proper(inner)
     if (
         x.op == "sigmoid"
         and inner.link == "identity"

@@ -76,6 +76,9 @@ class ParameterTest:
 
 
 def interval_ends(interval: Any) -> tuple[float, float]:
-    if np.shape(interval) != (2,) or not interval[0] < interval[1]:
-        raise ModelError(f"null_interval must be (low, high) with low < high, not {interval!r}.")
+    if np.shape(interval) != (2,) or None in tuple(interval) or not interval[0] < interval[1]:
+        raise ModelError(
+            f"null_interval must be (low, high) with low < high, not {interval!r}. For an open "
+            "end, use np.inf."
+        )
     return float(interval[0]), float(interval[1])
