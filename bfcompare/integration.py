@@ -147,7 +147,7 @@ def solve(
 ) -> Solution:
     """Integrate prior times likelihood, and divide by the prior's mass if that is in doubt."""
     goal = problem.goal(target_mcse)
-    mass = prior_mass(problem, goal, rng, report)
+    mass = prior_mass(problem, goal, rng.spawn(1)[0], report)
     try:
         whole = problem.whole
         sampled = easiest(

@@ -99,7 +99,9 @@ def _best(earlier: Weighing | None, latest: Weighing) -> Weighing:
     if earlier is None:
         return latest
     both = merged([earlier, latest])
-    return latest if len(latest.log_weights) >= BLOCKS // 2 and latest.mcse < both.mcse else both
+    # The gain must be clear, since picking the luckier of two errors would under-state it.
+    clearly_better = len(latest.log_weights) >= BLOCKS // 2 and latest.mcse < 0.9 * both.mcse
+    return latest if clearly_better else both
 
 
 def _regrown(
