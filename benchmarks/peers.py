@@ -51,8 +51,8 @@ def dynesty(model, seed):
 
     shapes = [model.eval_rv_shapes()[rv.name] for rv in model.free_RVs]
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])
-    if ends[-1] > 6 or any(pm.pytensorf.rvs_in_graph(rv.owner.inputs) for rv in model.free_RVs):
-        raise NotImplementedError  # more parameters would take many minutes
+    if ends[-1] > 2 or any(pm.pytensorf.rvs_in_graph(rv.owner.inputs) for rv in model.free_RVs):
+        raise NotImplementedError  # with more parameters, the seeds take many minutes
     quantiles = [pt.tensor(shape=tuple(map(int, shape))) for shape in shapes]
     values = [
         pm.icdf(rv, q, warn_rvs=False) for rv, q in zip(model.free_RVs, quantiles, strict=True)
