@@ -32,12 +32,15 @@ class TestSensitivity:
         grid = [0.5, 1, 10, 100, *np.geomspace(200, 1e8, 46)]
         result = bf.sensitivity(normal_pair, prior_sd=grid, random_seed=1)
         table = result.bayes_factor("effect", over="null")
-        assert table["value"].iloc[:4].tolist() == pytest.approx(
-            [1.29, 0.977, 0.118, 0.0119], rel=0.007
-        )
         assert_all_right(table, [normal_log_b10(X, sd) for sd in grid])
         assert result.changes("effect", over="null") == [(0.5, 1)]
         assert result.range("effect", over="null").index.tolist() == [grid[-1], 0.5]
+
+    def test_normal_mean_to_three_digits(self):
+        grid = [0.5, 1, 10, 100]
+        result = bf.sensitivity(normal_pair, prior_sd=grid, target_mcse=0.0005, random_seed=1)
+        values = result.bayes_factor("effect", over="null")["value"].tolist()
+        assert values == pytest.approx([1.29, 0.977, 0.118, 0.0119], rel=0.007)
 
     def test_cell_counts_over_two_settings(self):
         grid = {"shape": [0.5, 4, 40, 400], "rate": [0.002, 0.02, 0.2, 2]}
