@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pymc.backends.arviz import find_constants
+from pytensor.graph.traversal import ancestors
 
 from bfcompare.averaging import draws_of
 from bfcompare.errors import ModelError
@@ -75,10 +77,22 @@ def _densities(result: Any, names: list[str], variable: str | None) -> tuple[Any
             f"variable must be a single number that varies, one of {known}, not {variable!r}."
         )
     name, variable = matches[0]
-    prior = prior_draws(result.statements.live()[name], np.random.default_rng(result.seed))
+    hypothesis = result.statements.live()[name]
+    _require_same_prior(hypothesis.model, trees[name], variable)
+    prior = prior_draws(hypothesis, np.random.default_rng(result.seed))
     return (
         np.ravel(prior["posterior"][variable]),
         np.ravel(trees[name]["posterior"][variable]),
         variable,
         name,
     )
+
+
+def _require_same_prior(model: Any, tree: Any, variable: str) -> None:
+    inputs = set(ancestors([model[variable]]))
+    for name, value in find_constants(model).items():
+        if model[name] in inputs and not np.array_equal(tree["constant_data"][name], value):
+            raise ModelError(
+                f'pm.Data "{name}" has changed since the comparison, and with it the prior of '
+                f'"{variable}". Set it back, or compare again.'
+            )

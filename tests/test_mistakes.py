@@ -55,6 +55,7 @@ def negative_scale():
             lambda: F.contingency(pd.crosstab(X > 0, Y > 0, margins=True, margins_name="Sum")),
             "margin",
         ),
+        (lambda: F.anova("y ~ x + C(w)", TABLE > 0, random="w"), "Write w for"),
         (negative_scale, '"mu" needs sigma > 0'),
     ],
 )
@@ -97,6 +98,18 @@ def test_predictions_need_the_same_new_data():
     pm.set_data({"x": X + 100}, model=models["b"])
     with pytest.raises(bf.ModelError, match=r'pm\.Data "x"'):
         result.average_predictions()
+
+
+def test_plot_needs_the_prior_that_was_used():
+    with pm.Model() as null:
+        pm.Normal("y", 0, 1, observed=Y)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, pm.Data("width", 1.0)), 1, observed=Y)
+    result = bf.compare({"null": null, "effect": model}, random_seed=1)
+    assert result.plot("prior_posterior").lines
+    pm.set_data({"width": 5.0}, model=model)
+    with pytest.raises(bf.ModelError, match="width"):
+        result.plot("prior_posterior")
 
 
 def test_deterministic_that_counts_on_broadcasting():

@@ -65,6 +65,9 @@ def anova(
         raise ModelError(
             "PyMC allows no / in the name of a variable. Rename the factor that has one."
         )
+    for name in random:
+        if any(f"C({name})" in factors for factors in terms.values()):
+            raise ModelError(f"Write {name} for C({name}): every term here is a factor already.")
     fixed = {name: factors for name, factors in terms.items() if factors.isdisjoint(random)}
     if not fixed:
         raise ModelError(
