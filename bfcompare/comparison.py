@@ -1,7 +1,6 @@
 """The result of weighing hypotheses: Bayes factors, posterior probabilities and decisions."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -133,11 +132,8 @@ class Comparison(Displayed):
     @property
     def inclusion(self) -> pd.DataFrame:
         """Each term's probability and Bayes factor, for hypotheses with names like "a + b"."""
-        plus = r"\s*\+\s*(?![^(]*\))"  # outside brackets
-        terms = {name: re.split(plus, name) for name in self if name != "null"}
-        members = {
-            t: np.array([t in terms.get(n, ()) for n in self]) for ts in terms.values() for t in ts
-        }
+        terms = {name: probabilities.terms_named(name) for name in self}
+        members = {t: np.array([t in terms[n] for n in self]) for ts in terms.values() for t in ts}
         table = self._table
         with np.errstate(divide="ignore"):
             log_prior = np.log(table["prior_prob"].to_numpy())

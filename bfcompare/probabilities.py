@@ -1,5 +1,6 @@
 """Posterior probabilities of hypotheses, and of the terms in them, with their errors."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,3 +56,8 @@ def inclusion(
             "mcse": error,
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("term")
+
+
+def terms_named(name: str) -> list[str]:
+    """The terms of a hypothesis with a name like "a + b". A plus inside brackets joins nothing."""
+    return [] if name == "null" else re.split(r"\s*\+\s*(?![^(]*\))", name)

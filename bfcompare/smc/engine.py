@@ -73,11 +73,8 @@ def _checked(
 ) -> Run:
     """The second pass, repeated with whatever mass the checks find that it has missed."""
     stage, witness = replace(first_pass.last, temperature=1.0), first_pass.last
-    climbers, chains, satisfied = (
-        hunt(work, rng),
-        max(chain_count(work), int(2e6 / work.cost)),
-        False,
-    )
+    climbers, satisfied = hunt(work, rng), False
+    chains = max(chain_count(work), int(2e6 / work.cost))
     for attempt in range(4):
         before = work.evaluations
         plan, weighing = refine(stage, goal, fewest, work, rng)

@@ -98,13 +98,7 @@ class Subsets(Displayed):
     def hypothesis(self, terms: Sequence[str] | str) -> Hypothesis:
         """One subset, as a list of terms or a name from `best`, ready for ``bf.compare``."""
         if isinstance(terms, str):
-            terms = (
-                []
-                if terms == "null"
-                else [terms]
-                if terms in self._design.terms
-                else terms.split(" + ")
-            )
+            terms = [terms] if terms in self._design.terms else probabilities.terms_named(terms)
         return self._build(self._design.named(terms))
 
     def model(self, terms: Sequence[str] | str) -> pm.Model:
