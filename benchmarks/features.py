@@ -151,12 +151,11 @@ def sweeps():
     table = pd.DataFrame(design).assign(y=RNG.random(400) < 1 / (1 + np.exp(-design[:, 0])))
 
     def normal(x=stream, scale=1.0):
-        return {
-            name: h.model
-            for name, h in bf.families.normal_mean(
-                x, sigma=1, prior=pm.Normal.dist(0, scale)
-            ).items()
-        }
+        with pm.Model() as null:
+            pm.Normal("x", 0, 1, observed=x)
+        with pm.Model() as effect:
+            pm.Normal("x", pm.Normal("mu", 0, scale), 1, observed=x)
+        return {"null": null, "effect": effect}
 
     def cells(rows=None, scale=1.0):
         return {name: h.model for name, h in CELLS.hypotheses(4, 0.02 * scale).items()}

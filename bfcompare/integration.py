@@ -45,6 +45,13 @@ class Problem:
     def joint(self) -> Joint:
         return self.whole.joint
 
+    @property
+    def known_log_z(self) -> float | None:
+        """The answer, if there is nothing to integrate."""
+        density = self.whole.log_density
+        known = density.constant and not (self.prior or self.whole.parameters)
+        return float(density.value) + self.log_jacobian if known else None
+
     def goal(self, target_mcse: float | None) -> Goal:
         """What to aim for in each integral."""
         require_target(target_mcse)

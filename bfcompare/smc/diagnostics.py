@@ -32,9 +32,9 @@ def pareto_k(weighing: Weighing) -> float:
 
 
 def has_heavy_tail(weighing: Weighing) -> bool:
-    """Near-equal weights can have any tail index, so ask also that the largest one matters."""
-    largest = np.exp(weighing.log_weights.max() - weighing.log_z) / weighing.count
-    return bool(largest > max(0.25 * weighing.mcse, 5e-4)) and pareto_k(weighing) > 0.7
+    """Near-equal weights can have any tail index, so ask also that the largest stands out."""
+    excess = np.expm1(weighing.log_weights.max() - weighing.log_z) / weighing.count
+    return bool(excess > max(0.25 * weighing.mcse, 5e-4)) and pareto_k(weighing) > 0.7
 
 
 @dataclass(frozen=True)

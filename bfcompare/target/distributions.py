@@ -72,11 +72,11 @@ class Densities:
     def __init__(self, model: pm.Model) -> None:
         self.model = model
         self.trace = Tracer()
+        self._bound: dict[Var, Expr] = {}
 
     def bind(self, rv: Var, value: Expr) -> None:
         self.trace.bind(rv, value)
-        if rv in self._values:
-            self.trace.bind(self._values[rv], value)
+        self._bound[rv] = value
 
     def parameters(self, rv: Var) -> list[Expr]:
         return [self.trace(parameter) for parameter in rv.owner.op.dist_params(rv.owner)]
@@ -85,6 +85,8 @@ class Densities:
         """The total log density of a variable whose parents have been bound."""
         if is_plain(rv.owner.op):
             return self.plain_log_density(rv, value, self.parameters(rv))
+        for bound in self._bound.keys() & self._values.keys():
+            self.trace.bind(self._values[bound], self._bound[bound])
         if rv not in self._values:  # a part of one of the model's variables
             stand_in = rv.type()
             self.trace.bind(stand_in, value)

@@ -37,6 +37,7 @@ def coordinates_of(idata: xr.DataTree, model: pm.Model, integrand: Integrand) ->
             shapes = f"{values.shape[2:]} in idata but {parameter.value.shape} in the model"
             raise ModelError(f'"{name}" has shape {shapes}. {_REMEDY}')
         given = placeholder(values[0, 0])
+        assert parameter.locate
         program = Program([parameter.locate(given)], [*integrand.inputs[:index], given])
         (located,) = program(np.hstack([table, values.reshape(len(table), -1)]))
         table = np.hstack([table, located.reshape(len(table), -1)])

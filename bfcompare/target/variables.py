@@ -49,7 +49,7 @@ class Parameter:
     #: Coordinates drawn from the prior, if it has a sampler.
     draw: Expr | None
     #: From a value back to its coordinates, for a variable that was read as written.
-    locate: Callable[[Expr], Expr] = lambda value: value
+    locate: Callable[[Expr], Expr] | None = None
     discrete: bool = False
     #: Whether `log_prior` is known to integrate to one.
     normalised: bool = True
@@ -74,10 +74,9 @@ def read_parameters(
         require_no_atoms(rv.name, part, ops)
         parameter = _read(part, transform if part is rv else None, densities, as_written)
         densities.bind(part, parameter.value)
-        known = parameter.imputed or all(map(is_normalised, ops))
-        parameters.append(
-            replace(parameter, name=rv.name, normalised=parameter.normalised and known)
-        )
+        normalised = parameter.normalised and (parameter.imputed or all(map(is_normalised, ops)))
+        locate = parameter.locate if as_written else None  # it would keep the whole model alive
+        parameters.append(replace(parameter, name=rv.name, normalised=normalised, locate=locate))
     densities.bind(rv, densities.trace(value))
     return parameters
 
@@ -164,7 +163,7 @@ def _discrete(
     log_prior = densities.log_density(rv, proposed)
     # An impossible value has no weight, but it must not reach an index or a user's function.
     value = call("where", call("greater", log_prior, -np.inf), proposed, typical)
-    return Parameter("", coordinates, value, log_prior, draw, discrete=True)
+    return Parameter("", coordinates, value, log_prior, draw, lambda x: x, discrete=True)
 
 
 def _transformed(

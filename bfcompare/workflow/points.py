@@ -7,7 +7,7 @@ from typing import Any, Literal
 from bfcompare.comparability import require_same_data
 from bfcompare.errors import ModelError
 from bfcompare.estimation import generator_for
-from bfcompare.hypothesis import as_hypotheses, naming
+from bfcompare.hypothesis import Hypothesis, as_hypotheses, naming
 from bfcompare.integration import DEFAULT_TARGET, Problem, prepare, require_target
 from bfcompare.workflow.parallel import run_all
 from bfcompare.workflow.walking import Reading, failure, walk
@@ -44,16 +44,20 @@ class Point:
             raise ModelError("The builder must return at least two hypotheses.")
         for name, hypothesis in hypotheses.items():
             with naming(name):
-                exact = hypothesis.exact_log_z if self._method == "auto" else None
-                found[name] = (
-                    prepare(hypothesis).problem if exact is None else Reading(exact, exact=True)
-                )
+                found[name] = _exact_or_problem(hypothesis, self._method)
         require_same_data(hypotheses)
         return found
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process reads it afresh."""
         return vars(self) | {"_kept": None}
+
+
+def _exact_or_problem(hypothesis: Hypothesis, method: Method) -> Problem | Reading:
+    if method == "auto" and hypothesis.exact_log_z is not None:
+        return Reading(hypothesis.exact_log_z, exact=True)
+    problem = prepare(hypothesis).problem
+    return problem if problem.known_log_z is None else Reading(problem.known_log_z, exact=True)
 
 
 def _is_small(item: Problem | Reading) -> bool:

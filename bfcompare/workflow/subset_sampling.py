@@ -44,7 +44,7 @@ def sample_subsets(
         problem, sample = prepare(hypothesis(mask)).problem, start(columns(mask))
         if sample and not problem.prior and len(sample.points) == len(problem.whole.discrete):
             rng = np.random.default_rng([seed, mask, 0])
-            if carried := carry(problem.whole, sample, False, _ROUGH, rng):
+            if carried := carry(problem.whole, sample, _ROUGH, rng):
                 return Reading(carried.weighing.log_z + problem.log_jacobian, carried.weighing.mcse)
         return afresh(mask)
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from bfcompare.errors import ModelError
 from bfcompare.integration import Integral, Problem, easiest, solve
-from bfcompare.smc.carrying import carry
-from bfcompare.smc.sample import Sample, resample
+from bfcompare.smc.carrying import Carried, carry
+from bfcompare.smc.sample import resample
+from bfcompare.target.integrand import Array, Integrand
 
 
 @dataclass(frozen=True)
@@ -37,25 +38,30 @@ class Trail:
     """What one integral leaves for the next."""
 
     integrand: Any
-    sample: Sample
-    flexible: bool
-    log: float
-    mcse: float
+    carried: Carried
 
-    def rough_draws(self, rng: np.random.Generator) -> Any:
-        return self.integrand.expand(
-            self.sample.points[:, resample(self.sample.weights, 256, rng)], rng
-        )
+    @property
+    def log(self) -> float:
+        return self.carried.weighing.log_z
+
+    @property
+    def mcse(self) -> float:
+        return self.carried.weighing.mcse
 
     def followed_by(
-        self, integrand: Any, target: float, rng: np.random.Generator
+        self, whole: Integrand, target: float, rng: np.random.Generator
     ) -> "Trail | None":
+        """The integral of a neighbour, made easier in the same way that this one was."""
+
+        def rough_draws() -> Array:
+            sample = self.carried.weighing.sample()
+            return self.integrand.expand(sample.points[:, resample(sample.weights, 256, rng)], rng)
+
+        integrand = whole if isinstance(self.integrand, Integrand) else easiest(whole, rough_draws)
         if type(integrand) is not type(self.integrand) or not _alike(integrand, self.integrand):
             return None
-        if not (carried := carry(integrand, self.sample, self.flexible, target, rng)):
-            return None
-        weighing = carried.weighing
-        return Trail(integrand, weighing.sample(), carried.flexible, weighing.log_z, weighing.mcse)
+        carried = carry(integrand, self.carried, target, rng)
+        return carried and Trail(integrand, carried)
 
 
 @dataclass(frozen=True)
@@ -111,22 +117,20 @@ def from_prior(
 
 
 def _trail(integral: Integral) -> Trail | None:
-    if not (run := integral.run):
-        return None
-    flexible = not run.plan.reference.is_plain
-    return Trail(integral.integrand, run.weighing.sample(), flexible, integral.log, integral.mcse)
+    run = integral.run
+    return run and Trail(integral.integrand, Carried(run.weighing, run.plan.reference))
 
 
 def _carried(
     step: Step, point: Problem | Reading, target_mcse: float | None, rng: np.random.Generator
 ) -> Step | None:
-    if isinstance(point, Reading) or not (step.problem and (before := step.top)):
+    if isinstance(point, Reading) or not (step.problem and step.top):
         return None
     if not _alike(point.whole, step.problem.whole) or bool(point.prior) != bool(step.mass):
         return None
     target = point.goal(target_mcse).mcse
-    top = before.followed_by(easiest(point.whole, lambda: before.rough_draws(rng)), target, rng)
-    mass = step.mass and step.mass.followed_by(point.prior, target, rng)
+    top = step.top.followed_by(point.whole, target, rng)
+    mass = step.mass.followed_by(point.prior, target, rng) if step.mass and point.prior else None
     if not top or bool(mass) != bool(step.mass):
         return None
     log_z = top.log - (mass.log if mass else 0) + point.log_jacobian

@@ -5,6 +5,7 @@ which vague priors reach. And they drop work: guards that can never fire, and pa
 of the data that can be made on the parameters instead.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any
@@ -18,6 +19,7 @@ from bfcompare.target.batch.expression import (
     Expr,
     apply,
     broadcast,
+    common_shape,
     constant,
     move_like,
     pad,
@@ -53,12 +55,10 @@ def kernel_named(op: str) -> Any:
 def call(op: str, *operands: Expr | float) -> Expr:
     """Apply the NumPy or SciPy function of this name, with broadcasting."""
     args = [x if isinstance(x, Expr) else constant(x) for x in operands]
-    shapes = {arg.shape for arg in args}
-    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     if all(arg.constant for arg in args):
-        return constant(
-            (special.gammaln if op == "gammaln" else kernel_named(op))(*(arg.value for arg in args))
-        )
+        kernel = special.gammaln if op == "gammaln" else kernel_named(op)
+        return constant(kernel(*(arg.value for arg in args)))
+    shape = common_shape(*(arg.shape for arg in args))
     args = [pad(_compact(arg), len(shape)) for arg in args]
     if 0 in shape:
         return broadcast(_build(op, *args), shape)
@@ -145,7 +145,7 @@ def _regrouped(op: str, a: Expr, b: Expr) -> Expr | None:
     for outer, small in ((a, b), (b, a)):
         if outer.op == op and outer.probe.dtype.kind == "f":
             other, large = sorted(outer.args, key=lambda arg: arg.size)
-            joined = np.prod(np.broadcast_shapes(other.shape, small.shape))
+            joined = math.prod(common_shape(other.shape, small.shape))
             if joined < outer.size or (other.constant and small.constant):
                 return call(op, large, call(op, other, small))
     return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,9 @@ class Expr:
         return self.probe[0, ...]
 
 
+common_shape = lru_cache(maxsize=256)(np.broadcast_shapes)
+
+
 @cache
 def widest(dtype: Any) -> np.dtype[Any]:
     """All arithmetic is in double precision, whatever the model was built in."""
@@ -54,11 +57,12 @@ def widest(dtype: Any) -> np.dtype[Any]:
 def constant(value: ArrayLike) -> Expr:
     array = np.asarray(value)
     array = array.astype(widest(array.dtype), copy=False)
-    low, high = (
-        (array.min(), array.max()) if array.size > 1 else (array.item() if array.size else 0,) * 2
-    )
-    finite = bool(-np.inf < low and high < np.inf)
-    return Expr("constant", array[None], finite=finite, positive=finite and bool(low > 0))
+    if array.size > 1:
+        low, high = array.min().item(), array.max().item()
+    else:  # much quicker, and most constants are one number
+        low = high = array.item() if array.size else 0
+    finite = -np.inf < low and high < np.inf
+    return Expr("constant", array[None], finite=finite, positive=finite and low > 0)
 
 
 def placeholder(example: NDArray[Any]) -> Expr:

@@ -33,7 +33,7 @@ class Program:
         self.inputs = list(inputs)
         self.nodes, self._place = _distinct([*inputs, RANDOM, *ancestry(outputs)])
         self._outputs = [self._place[output] for output in outputs]
-        self._arguments = [[self._place[arg] for arg in node.args] for node in self.nodes]
+        self._arguments = [tuple(self._place[arg] for arg in node.args) for node in self.nodes]
         self._steps = [index for index, node in enumerate(self.nodes) if node.args]
         self._constants = [node.probe if node.constant else None for node in self.nodes]
         self._slots = self._share_buffers()

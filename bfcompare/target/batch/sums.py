@@ -145,7 +145,8 @@ def _least_squares(residual: Expr, rows: Array, weights: Array) -> Expr | None:
         return None
     # |Ab| = |Rb|, and unlike the normal equations this squares no condition number.
     reduced = linear(np.linalg.qr(design, mode="r"), concatenate([flatten(t) for t, _ in form]))
-    return call("multiply", apply("norm", kernels.sum_of_squares, [reduced]), sign)
+    norm = apply("norm", kernels.sum_of_squares, [reduced], finite=reduced.finite)
+    return call("multiply", norm, sign)
 
 
 def _linear_form(x: Expr, rows: Array, widest: int) -> list[tuple[Expr, Array]] | None:

@@ -13,7 +13,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor import basic, extra_ops, subtensor
@@ -51,10 +51,12 @@ class Tracer:
 
     def __init__(self, bound: Mapping[Var, Any] | None = None) -> None:
         self._bound = dict(bound or {})
-        self._known = dict(self._bound)
+        self.known = dict(self._bound)
+        #: The nodes that have been translated, in order.
+        self.steps: list[Apply[Any]] = []
 
     def bind(self, variable: Var, value: Expr) -> None:
-        self._bound[variable] = self._known[variable] = value
+        self._bound[variable] = self.known[variable] = value
 
     def __call__(self, output: Var) -> Any:
         """The batched form if there is one, or else a compiled one."""
@@ -64,11 +66,11 @@ class Tracer:
             used = [v for v in ancestors([output], blockers=self._bound) if v in self._bound]
             fresh = {variable: variable.type() for variable in used}
             inputs = {fresh[variable]: self._bound[variable] for variable in used}
-            self._known[output] = foreign.compiled(clone_replace(output, fresh), inputs)
-            return self._known[output]
+            self.known[output] = foreign.compiled(clone_replace(output, fresh), inputs)
+            return self.known[output]
 
     def batched(self, output: Var) -> Any:
-        known, stack = self._known, [output]
+        known, stack = self.known, [output]
         while stack:
             variable = stack.pop()
             node = variable.owner
@@ -83,12 +85,8 @@ class Tracer:
             elif waiting := [arg for arg in node.inputs if arg not in known]:
                 stack += [variable, *waiting]
             else:
-                results = _translate(node.op, node, *(known[arg] for arg in node.inputs))
-                results = results if isinstance(results, list) else [results]
-                for result, value in zip(node.outputs, results, strict=True):
-                    if isinstance(value, Expr) and len(value.shape) != getattr(result, "ndim", 0):
-                        raise Untraceable
-                    known.setdefault(result, value)
+                _record(node, known)
+                self.steps.append(node)
         return known[output]
 
 
@@ -97,18 +95,39 @@ class Template:
 
     def __init__(self, inputs: Sequence[Var], outputs: Sequence[Var]) -> None:
         self._inputs, self._outputs = inputs, outputs
-        self._fixed: dict[Var, Any] = {}
+        #: The values that no input reaches, and the steps that give the rest.
+        self._plan: tuple[dict[Var, Any], list[Apply[Any]]] | None = None
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
-        tracer = Tracer(self._fixed | dict(zip(self._inputs, args, strict=True)))
+        given = dict(zip(self._inputs, args, strict=True))
+        if self._plan is None:
+            return self._first_time(Tracer(given))
+        fixed, steps = self._plan
+        known = fixed | given
+        for node in steps:
+            _record(node, known)
+        return [known[output] for output in self._outputs]
+
+    def _first_time(self, tracer: Tracer) -> list[Any]:
         results = [tracer.batched(output) for output in self._outputs]
-        if not self._fixed:
-            varying = set(self._inputs)
-            for node in toposort(self._outputs):
-                varying.update(node.outputs if not varying.isdisjoint(node.inputs) else ())
-            known = tracer._known.items()
-            self._fixed = {v: x for v, x in known if v not in varying and not _varies(x)}
+        varying, steps = set(self._inputs), []
+        for node in tracer.steps:
+            if any(arg in varying or _varies(tracer.known[arg]) for arg in node.inputs):
+                varying.update(node.outputs)
+                steps.append(node)
+        fixed = {v: x for v, x in tracer.known.items() if v not in varying or x is RANDOM}
+        self._plan = fixed, steps
         return results
+
+
+def _record(node: Apply[Any], known: dict[Var, Any]) -> None:
+    """Translate a node whose inputs are known."""
+    results = _translate(node.op, node, *[known[arg] for arg in node.inputs])
+    results = results if isinstance(results, list) else [results]
+    for result, value in zip(node.outputs, results, strict=True):
+        if isinstance(value, Expr) and len(value.shape) != getattr(result, "ndim", 0):
+            raise Untraceable
+        known.setdefault(result, value)
 
 
 def _leaf(variable: Var) -> Any:
