@@ -9,7 +9,7 @@ from bfcompare.decision import Decision
 from bfcompare.errors import EvidenceWarning, ModelError
 from bfcompare.estimation import Evidence, evidence
 from bfcompare.hypothesis import Hypothesis, restrict
-from bfcompare.ratios import BayesFactor, Ratio
+from bfcompare.results.ratios import BayesFactor, Ratio
 from bfcompare.savage_dickey import savage_dickey
 from bfcompare.validation import Validation, validate
 from bfcompare.workflow.calibration import Calibration, calibrate

@@ -16,7 +16,7 @@ from bfcompare.estimation import Evidence, Seed, estimate_each, resolve_seed, wa
 from bfcompare.hypothesis import Hypothesis, as_hypotheses
 from bfcompare.integration import prepare_each
 from bfcompare.present.numbers import with_error
-from bfcompare.statements import Statements
+from bfcompare.results.statements import Statements
 
 type PriorProbs = Mapping[str, float] | Sequence[float] | pd.Series | None
 
@@ -67,22 +67,17 @@ def compare(
     priors, statements = checked_priors(prior_probs, list(named)), Statements(named)
     if method == "exact":
         notes = require_same_data(named)
-        result = Comparison(
-            {n: _exact(n, h) for n, h in named.items()}, priors, statements, notes=notes
-        )
+        evidences = {name: _exact(name, hypothesis) for name, hypothesis in named.items()}
+        result = Comparison(evidences, priors, statements, notes=notes)
     else:
-        problems, notes, seed = (
-            prepare_each(named),
-            require_same_data(named),
-            resolve_seed(random_seed),
-        )
-        results, checks = estimate_each(problems, target_mcse, seed, progressbar), {}
-        for name, hypothesis in named.items():
-            if hypothesis.exact_log_z is not None:
-                checks[name] = agreement(results[name], hypothesis.exact_log_z)
-                results[name] = _flagged(results[name], checks[name])
-        warn_if_unreliable({name: found.problems for name, found in results.items()})
-        result = Comparison(results, priors, statements, checks, notes, seed)
+        prepared, notes = prepare_each(named), require_same_data(named)
+        seed = resolve_seed(random_seed)
+        evidences = estimate_each(prepared, target_mcse, seed, progressbar)
+        known = {name: h.exact_log_z for name, h in named.items() if h.exact_log_z is not None}
+        checks = {name: agreement(evidences[name], exact) for name, exact in known.items()}
+        evidences |= {name: _flagged(evidences[name], check) for name, check in checks.items()}
+        warn_if_unreliable({name: found.problems for name, found in evidences.items()})
+        result = Comparison(evidences, priors, statements, checks, notes, seed)
     if all(result[name].log_z == -math.inf or not priors[name] for name in named):
         raise ModelError(
             "The data are impossible under every hypothesis that has prior probability. Check "

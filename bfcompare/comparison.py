@@ -12,14 +12,15 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit, logit, logsumexp
 
-from bfcompare import averaging, decision, pictures, probabilities, reporting, storage
+from bfcompare import decision
 from bfcompare.agreement import Agreement
 from bfcompare.errors import ModelError, unknown_name
-from bfcompare.estimation import Evidence, Seed
+from bfcompare.estimation import Evidence, Seed, generator
 from bfcompare.present.numbers import from_log, probability, with_error
 from bfcompare.present.pages import Displayed, Page
-from bfcompare.ratios import BayesFactor, Ratio
-from bfcompare.statements import Statements
+from bfcompare.results import averaging, pictures, probabilities, reporting, storage
+from bfcompare.results.ratios import BayesFactor, Ratio
+from bfcompare.results.statements import Statements
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -168,12 +169,12 @@ class Comparison(Displayed):
         random_seed : int, optional
             By default the comparison's own.
         """
-        rng = np.random.default_rng(self.seed if random_seed is None else random_seed)
+        rng = generator(self.seed if random_seed is None else random_seed)
         return averaging.posterior(self.evidences, self.posterior_probs, variable, fixed, rng)
 
     def average_predictions(self, *, random_seed: Seed = None) -> xr.DataTree:
         """Posterior predictive draws, averaged over the hypotheses by ``az.weight_predictions``."""
-        rng = np.random.default_rng(self.seed if random_seed is None else random_seed)
+        rng = generator(self.seed if random_seed is None else random_seed)
         return averaging.predictions(
             self.evidences, self.posterior_probs, self.statements.live(), rng
         )
@@ -219,6 +220,11 @@ class Comparison(Displayed):
     def save(self, path: str | PathLike[str]) -> None:
         """Write all but the models to one netCDF file, which ``bf.load`` and ArviZ open."""
         storage.write(path, **{name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    @property
+    def _ranked(self) -> list[str]:
+        """The names, from the most evidence to the least."""
+        return sorted(self, key=lambda name: -self[name].log_z)
 
     def _log_against_rest(self, name: str) -> float:
         others = [other for other in self if other != name]
@@ -266,7 +272,7 @@ class Comparison(Displayed):
         return table.join(checks)
 
     def _page(self) -> Page:
-        table = self._table.sort_values("log_z", ascending=False, kind="stable")
+        table = self._table.loc[self._ranked]
         best, *others = table.index
         factors = [self._log_ratio(name, best) for name in others]
         posterior = table["log_posterior_prob"], table["log_posterior_prob_mcse"]

@@ -1,6 +1,8 @@
 """The one refusal and the one warning that bfcompare raises."""
 
+import inspect
 from collections.abc import Iterable
+from typing import Any
 
 
 class ModelError(ValueError):
@@ -27,6 +29,16 @@ class EvidenceWarning(UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", bf.EvidenceWarning)
     """
+
+
+def require_callable(function: Any, usage: str, /, *args: Any, **keywords: Any) -> None:
+    """Refuse a user's function that could not take such arguments, without calling it."""
+    if not callable(function):
+        raise ModelError(f"{usage}, not a {type(function).__name__}.")
+    try:
+        inspect.signature(function).bind(*args, **keywords)
+    except TypeError as error:
+        raise ModelError(f"{usage}, but it takes {inspect.signature(function)}: {error}.") from None
 
 
 def unknown_name(name: object, known: Iterable[str]) -> ModelError:

@@ -10,13 +10,13 @@ import pymc as pm
 import xarray as xr
 
 from bfcompare import reliability
-from bfcompare.errors import EvidenceWarning
+from bfcompare.errors import EvidenceWarning, ModelError
 from bfcompare.hypothesis import Hypothesis, as_hypothesis, naming
 from bfcompare.integration import Prepared, Solution, prepare, solve
 from bfcompare.present.numbers import with_error
 from bfcompare.present.pages import Displayed, Page
 from bfcompare.present.progress import progress
-from bfcompare.smc.sample import Sample
+from bfcompare.smc.sample import evenly_weighted
 from bfcompare.smc.work import Report, steadily
 from bfcompare.target.datatree import CHAINS, DRAWS
 from bfcompare.target.given_draws import coordinates_of, require_same_posterior
@@ -105,7 +105,7 @@ def evidence(
     >>> round(bf.evidence(effect, random_seed=1).log_z, 2)
     -3.82
     """
-    chosen, rng = as_hypothesis(hypothesis), np.random.default_rng(random_seed)
+    chosen, rng = as_hypothesis(hypothesis), generator(random_seed)
     prepared = prepare(chosen, as_written=idata is not None)
     with progress("evidence", show=progressbar) as report:
         if idata is None or not len(prepared.problem.whole.discrete):
@@ -116,11 +116,19 @@ def evidence(
     return found
 
 
+def generator(random_seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_seed)
+    except (TypeError, ValueError):
+        raise ModelError(
+            f"random_seed must be a whole number from 0 up, or a Generator, not {random_seed!r}."
+        ) from None
+
+
 def resolve_seed(random_seed: Seed) -> int:
     """A seed that can be written in a report, drawn afresh if none was given."""
-    if isinstance(random_seed, int | np.integer):
-        return int(random_seed)
-    return int(np.random.default_rng(random_seed).integers(2**31))
+    rng = generator(random_seed)
+    return int(random_seed if isinstance(random_seed, int | np.integer) else rng.integers(2**31))
 
 
 def generator_for(name: str, *seed: int) -> np.random.Generator:
@@ -129,12 +137,11 @@ def generator_for(name: str, *seed: int) -> np.random.Generator:
 
 
 def warn_if_unreliable(problems: Mapping[str, tuple[str, ...]]) -> None:
+    ours = (str(Path(__file__).parent),)  # so that the warning points at the user's line
     for name, found in problems.items():
         if found:
             message = f'The evidence for "{name}" is unreliable. {found[0]}'
-            warnings.warn(
-                message, EvidenceWarning, skip_file_prefixes=(str(Path(__file__).parent),)
-            )
+            warnings.warn(message, EvidenceWarning, skip_file_prefixes=ours)
 
 
 def estimate_each(
@@ -144,9 +151,8 @@ def estimate_each(
     for name, prepared in hypotheses.items():
         rng = generator_for(name, seed)
         with naming(name), progress(name, show=progressbar) as report:
-            results[name], _ = _packaged(
-                prepared, solve(prepared.problem, target_mcse, rng, report), rng
-            )
+            solution = solve(prepared.problem, target_mcse, rng, report)
+            results[name], _ = _packaged(prepared, solution, rng)
     return results
 
 
@@ -168,9 +174,8 @@ def _packaged(
         idata = prepared.datatree(complete, rng, statistics=statistics, stages=stages)
     if problem.prior:
         figures |= {"log_prior_mass": solution.mass.log, "log_prior_mass_mcse": solution.mass.mcse}
-    return Evidence(
-        solution.log_z, solution.mcse, idata, solution.problems, solution.notes, figures
-    ), points
+    remarks = solution.problems, solution.notes
+    return Evidence(solution.log_z, solution.mcse, idata, *remarks, figures), points
 
 
 def _from_draws(
@@ -188,10 +193,9 @@ def _from_draws(
         one_labelling = (folded(whole) or whole).reduce  # chains may each keep to a different one
         points = one_labelling(chains.reshape(len(chains), -1))
         ess, problems = reliability.of_chains(points.reshape(chains.shape))
-    start = Sample(points, np.full(points.shape[1], 1 / points.shape[1]), float(np.median(ess)))
-    found, draws = _packaged(
-        prepared, solve(prepared.problem, target_mcse, rng, report, start), rng
-    )
+    start = evenly_weighted(points, float(np.median(ess)))
+    solution = solve(prepared.problem, target_mcse, rng, report, start)
+    found, draws = _packaged(prepared, solution, rng)
     if found.reliable and not problems:
         require_same_posterior(points, ess, one_labelling(draws), whole)
     return replace(found, problems=(*problems, *found.problems))

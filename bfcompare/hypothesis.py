@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bfcompare.errors import ModelError
+from bfcompare.errors import ModelError, require_callable
 from bfcompare.target import bambi
 from bfcompare.target.distributions import Densities
 from bfcompare.target.joint import Condition, Joint, read_model
@@ -91,6 +91,7 @@ class Hypothesis:
         """The PyMC model, without any restriction."""
         if isinstance(self._model, pm.Model):
             return self._model
+        require_callable(self._model, "A function that builds a model must need no arguments")
         with pm.Model(model=None):  # so that it does not become part of a model that is open
             model = self._model()
         if not isinstance(model, pm.Model):

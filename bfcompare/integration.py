@@ -1,7 +1,7 @@
 """From a hypothesis to its two integrals: of prior times likelihood, and of the prior."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,15 +17,12 @@ from bfcompare.smc.moves import Particles
 from bfcompare.smc.refinement import Goal
 from bfcompare.smc.sample import Sample
 from bfcompare.smc.tempering import NothingPossible
-from bfcompare.smc.work import Report, steadily
+from bfcompare.smc.work import Report, steadily, unreported
 from bfcompare.target.datatree import CHAINS, DRAWS, datatree
 from bfcompare.target.distributions import Densities
 from bfcompare.target.integrand import Array, Integrand, posterior_integrand, prior_integrand
 from bfcompare.target.joint import Joint
-from bfcompare.target.reductions.collapsing import collapsed
-from bfcompare.target.reductions.recentring import recentred
-from bfcompare.target.reductions.symmetry import folded
-from bfcompare.target.reductions.whitening import whitened
+from bfcompare.target.reductions.choosing import Equivalent, easiest
 from bfcompare.target.validity import screened
 
 #: The error to aim for when none is asked for, and the largest that then counts as reliable.
@@ -97,15 +94,6 @@ def prepare_each(hypotheses: Mapping[str, Hypothesis]) -> dict[str, Prepared]:
     return problems
 
 
-def easiest(whole: Integrand, rough_draws: Callable[[], Array]) -> Any:
-    """The integrand that is easiest to sample, of those with the same integral."""
-    if len(whole.discrete) < 2:
-        return whole
-    with steadily():
-        reduced = folded(whole) or collapsed(whole) or whitened(whole)
-        return reduced or recentred(whole, rough_draws) or whole
-
-
 @dataclass(frozen=True)
 class Integral:
     """The log of an integral. With no parameters there is no run, and it is exact."""
@@ -120,7 +108,7 @@ class Integral:
 
 
 def integral(
-    integrand: Any,
+    integrand: Equivalent,
     goal: Goal,
     rng: np.random.Generator,
     report: Report,
@@ -149,23 +137,14 @@ def solve(
     problem: Problem,
     target_mcse: float | None,
     rng: np.random.Generator,
-    report: Report,
+    report: Report = unreported,
     posterior: Sample | None = None,
 ) -> Solution:
     """Integrate prior times likelihood, and divide by the prior's mass if that is in doubt."""
     goal = problem.goal(target_mcse)
     mass = prior_mass(problem, goal, rng.spawn(1)[0], report)
     try:
-        whole = problem.whole
-        sampled = easiest(
-            whole, lambda: posterior.points if posterior else explore(whole, rng, report)
-        )
-        # An integrand that cannot take the draws has an approximation of its own to start from.
-        usable = posterior and hasattr(sampled, "reduce")
-        start = (
-            posterior.moved_to(sampled.reduce(posterior.points)) if posterior and usable else None
-        )
-        top = integral(sampled, goal, rng, report, start)
+        top = _top(problem.whole, goal, rng, report, posterior)
     except NothingPossible as error:
         names = ", ".join(f'"{name}"' for name in problem.joint.likelihood)
         raise ModelError(
@@ -191,7 +170,23 @@ def solve(
     return Solution(top, mass, log_z, mcse, tuple(problems), tuple(notes))
 
 
-def prior_mass(problem: Problem, goal: Goal, rng: np.random.Generator, report: Report) -> Integral:
+def _top(
+    whole: Integrand, goal: Goal, rng: np.random.Generator, report: Report, given: Sample | None
+) -> Integral:
+    def rough_draws() -> Array:
+        return given.points if given else explore(whole, rng, report)
+
+    with steadily():
+        sampled = easiest(whole, rough_draws)
+    if given and hasattr(sampled, "reduce"):
+        return integral(sampled, goal, rng, report, given.moved_to(sampled.reduce(given.points)))
+    # An integrand that cannot take the draws has an approximation of its own to start from.
+    return integral(sampled, goal, rng, report)
+
+
+def prior_mass(
+    problem: Problem, goal: Goal, rng: np.random.Generator, report: Report = unreported
+) -> Integral:
     if problem.prior is None:
         return Integral(0.0)
     causes = _causes(problem.joint)

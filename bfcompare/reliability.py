@@ -24,10 +24,9 @@ def figures(run: Run, draws: Particles) -> dict[str, float]:
         "least_refreshes": float(run.first_pass.refreshes.min()),
         "evaluations": float(run.evaluations),
     }
+    # Such draws are as good as independent, and equal weights have no tail to index.
     if run.weighing.ess > 0.9 * run.weighing.count and not diagnostics.has_heavy_tail(run.weighing):
-        return (
-            found  # the draws are as good as independent, and equal weights have no tail to index
-        )
+        return found
 
     from arviz_stats.base import array_stats  # slow to import
 
@@ -83,12 +82,9 @@ def of_chains(chains: Array) -> tuple[Array, tuple[str, ...]]:
 
     varying, ess = np.ptp(chains, axis=(1, 2)) > 0, np.full(len(chains), float(chains[0].size))
     ess[varying] = np.minimum(array_stats.ess(chains[varying], method="mean"), chains[0].size)
-    halves = (
-        chains[varying]
-        if chains.shape[1] > 1
-        else chains[varying, 0, : chains.shape[2] // 2 * 2].reshape(varying.sum(), 2, -1)
-    )
-    r_hat = np.max(array_stats.rhat(halves, method="split"), initial=1)
+    if chains.shape[1] == 1:  # R-hat needs two, so take its halves
+        chains = chains[:, 0, : chains.shape[2] // 2 * 2].reshape(len(chains), 2, -1)
+    r_hat = np.max(array_stats.rhat(chains[varying], method="split"), initial=1)
     problem = (
         f"The given chains have not converged (R-hat up to {r_hat:.2f}, effective size down to "
         f"{ess.min():.0f}), so they may have missed part of the posterior. Sample for longer, or "

@@ -10,7 +10,7 @@ from bfcompare.comparing import compare
 from bfcompare.errors import ModelError
 from bfcompare.estimation import Seed
 from bfcompare.hypothesis import as_hypothesis
-from bfcompare.ratios import BayesFactor
+from bfcompare.results.ratios import BayesFactor
 
 
 def savage_dickey(
@@ -61,7 +61,7 @@ def savage_dickey(
             "raw ones. Make the two agree with bmb.Model(..., center_predictors=False)."
         )
     fixed = copy.copy(free)
-    fixed.pinned = {variable: np.asarray(value, dtype=free.model[variable].dtype)}
+    fixed.pinned = {variable: value}
     fixed.exact_log_z = None
     pair = {f"{variable} free": free, f"{variable} = {np.asarray(value)}": fixed}
     result = compare(

@@ -23,7 +23,7 @@ def prior_draws(hypothesis: Hypothesis, rng: np.random.Generator) -> xr.DataTree
     """Draws from the prior as renormalised, in the ``posterior`` group."""
     prepared = prepare(hypothesis)
     problem = replace(prepared.problem, prior=prior_integrand(prepared.problem.joint))
-    mass = prior_mass(problem, problem.goal(None), rng, lambda *_: None)
+    mass = prior_mass(problem, problem.goal(None), rng)
     points = mass.draws.points if mass.draws else np.empty((0, CHAINS * DRAWS))
     with np.errstate(all="ignore"):
         return prepared.datatree(mass.integrand.complete(points, rng), rng)

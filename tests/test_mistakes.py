@@ -2,14 +2,21 @@
 
 import numpy as np
 import pandas as pd
+import preliz
 import pymc as pm
 import pytest
+from support import normal_pair
 
 import bfcompare as bf
 
 F = bf.families
 X, Y, NOISE = np.random.default_rng(0).normal(size=(3, 30))
 TABLE = pd.DataFrame({"x": X, "y": X + NOISE, "w": Y})
+SORTED = TABLE.assign(group=np.repeat([0, 1], 15))
+
+
+def mean(x):
+    return F.normal_mean(x, sigma=1, prior=pm.Normal.dist(0, 1))
 
 
 def exact(hypotheses):
@@ -32,6 +39,21 @@ def test_transformed_predictors(term):
     table = TABLE.assign(degree=np.nan)
     found = exact(F.regression(f"y ~ {term}", table))
     assert found == pytest.approx(exact(F.regression("y ~ x", table)))
+
+
+def test_tallied_counts_are_matched_by_label():
+    tally, plain = (
+        pd.Series(list("abbccc")).value_counts(),
+        F.multinomial([1, 2, 3], null=[1, 2, 3]),
+    )
+    assert exact(F.multinomial(tally, null={"a": 1, "b": 2, "c": 3})) == pytest.approx(exact(plain))
+    assert exact(F.multinomial(tally.sort_index(), null=[1, 2, 3])) == exact(plain)
+
+
+def fractional_count():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Poisson("k", 2), 1, observed=Y)
+    return bf.savage_dickey(model, "k", 1.5)
 
 
 def negative_scale():
@@ -57,6 +79,22 @@ def negative_scale():
         ),
         (lambda: F.anova("y ~ x + C(w)", TABLE > 0, random="w"), "Write w for"),
         (negative_scale, '"mu" needs sigma > 0'),
+        (lambda: F.multinomial(pd.Series(list("abbccc")).value_counts(), null=[1, 2, 3]), "labels"),
+        (lambda: F.t_test(X, prior=preliz.Normal()), "no parameters"),
+        (lambda: bf.compare(mean(X), random_seed=-1), "random_seed"),
+        (lambda: bf.evidence(mean(X)["alternative"], random_seed="a"), "random_seed"),
+        (lambda: bf.evidence(lambda data: data), "no arguments"),
+        (lambda: bf.sequential(lambda x, y: mean(x), X), "one argument"),
+        (lambda: bf.design(mean, lambda n: X[:n], 10, hypothesis="null"), "rng"),
+        (lambda: bf.design(F.t_test, "alternative", 10), "function that simulates"),
+        (lambda: bf.design(mean, "null", [10, 30], like=SORTED), 'sorted by "group"'),
+        (lambda: bf.savage_dickey(mean(X)["alternative"], "mu", [0, 1]), r"shape \(\)"),
+        (lambda: bf.savage_dickey(mean(X)["alternative"], "mu", np.nan), "finite"),
+        (fractional_count, "whole number"),
+        (lambda: bf.compare(mean(X), random_seed=1).average(["mu"]), "one name"),
+        (lambda: bf.compare(normal_pair(), random_seed=1).average("mu", [0, 1]), "shape"),
+        (lambda: bf.compare(mean(X), method="exact").report(decision={}), "decide"),
+        (lambda: bf.compare(mean(X), method="exact").report(sensitivity=[1]), "bf.sensitivity"),
     ],
 )
 def test_refused(call, message):

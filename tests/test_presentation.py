@@ -12,8 +12,8 @@ import xarray as xr
 from support import ROOT, X, normal_pair, study
 
 import bfcompare as bf
-from bfcompare import storage
 from bfcompare.present.numbers import from_log, with_error
+from bfcompare.results import storage
 
 NAMES = ["a/b é", "$x^$ <b>_y_</b> | [red]"]
 

@@ -15,6 +15,7 @@ from bfcompare.families.common import formulas, studentised
 from bfcompare.families.common.data import Array, fingerprint
 from bfcompare.families.common.priors import as_prior, inverse_gamma
 from bfcompare.hypothesis import Hypothesis, Source
+from bfcompare.results.probabilities import name_of
 
 MAX_HYPOTHESES, MAX_EFFECTS = 200, 1000
 
@@ -122,7 +123,7 @@ def anova(
     source = Source("anova", fingerprint(response), relative=True)
     always = [name for name in terms if name not in fixed]
     return {
-        " + ".join(subset) or "null": Hypothesis(
+        name_of(subset): Hypothesis(
             partial(build, [*subset, *always]),
             exact_log_z=partial(exact, [*subset, *always]),
             log_jacobian=-null,

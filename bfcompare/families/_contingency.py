@@ -53,10 +53,8 @@ def contingency(
     >>> round(bf.compare(strokes, method="exact").bayes_factor("alternative", over="null").log, 5)
     -4.68367
     """
-    cells, weight = (
-        data.counts("table", table, ndim=2),
-        data.positive("concentration", concentration),
-    )
+    cells = data.counts("table", table, ndim=2)
+    weight = data.positive("concentration", concentration)
     if fixed not in _PLANS:
         raise ModelError(f"fixed must be one of {list(_PLANS)}, not {fixed!r}.")
     if min(cells.shape) < 2 or not cells.any():
@@ -78,13 +76,11 @@ def contingency(
     coords = {"row": list(map(str, labels[0])), "column": list(map(str, labels[1]))}
     exact: Callable[[bool], float | None]
     if fixed in ("rows", "columns"):
-        cells, dims = (
-            (cells, ("row", "column")) if fixed == "rows" else (cells.T, ("column", "row"))
-        )
+        dims = ("row", "column") if fixed == "rows" else ("column", "row")
+        cells = cells if fixed == "rows" else cells.T
         groups, outcomes = cells.shape
-        shared, each = (
-            dirichlet(np.full(outcomes, a)) for a in (groups * (weight - 1) + 1, weight)
-        )
+        shared = dirichlet(np.full(outcomes, groups * (weight - 1) + 1))
+        each = dirichlet(np.full(outcomes, weight))
         if prior is not None:
             shared = each = as_simplex_prior(prior, outcomes)
         build = partial(_group_model, cells, coords, dims, shared, each)
@@ -117,9 +113,7 @@ def _group_model(
 
 
 def _group_exact(cells: data.Array, shared: Prior, each: Prior, null: bool) -> float | None:
-    counts, alpha = (
-        (cells.sum(axis=0), shared.concentration) if null else (cells, each.concentration)
-    )
+    counts, alpha = cells.sum(axis=0) if null else cells, (shared if null else each).concentration
     return None if alpha is None else orderings(cells) + categorical_dirichlet(counts, alpha)
 
 
@@ -137,9 +131,8 @@ def _cell_model(
     with pm.Model(model=None, coords=coords) as model:
         if null:
             rows = pm.Dirichlet("p_row", np.full(len(cells), by_row), dims="row")
-            p = pt.outer(
-                rows, pm.Dirichlet("p_column", np.full(len(cells.T), by_column), dims="column")
-            )
+            columns = pm.Dirichlet("p_column", np.full(len(cells.T), by_column), dims="column")
+            p = pt.outer(rows, columns)
         else:
             flat = pm.Dirichlet("p_cell", np.full(cells.size, weight))
             p = pm.Deterministic("p", flat.reshape(cells.shape), dims=("row", "column"))
@@ -159,9 +152,8 @@ def _cell_exact(cells: data.Array, weight: float, rate: float | None, null: bool
     log_z = orderings(cells.ravel()) + sum(categorical_dirichlet(*part) for part in parts)
     if rate is None:
         return log_z
-    return log_z + poisson_gamma(
-        cells.sum(keepdims=True), 1.0, overall if null else cells.size * weight, rate
-    )
+    shape = overall if null else cells.size * weight
+    return log_z + poisson_gamma(cells.sum(keepdims=True), 1.0, shape, rate)
 
 
 def _add_effect(p: Any, cells: data.Array) -> None:

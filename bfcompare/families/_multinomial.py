@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 from scipy.special import xlogy
@@ -48,6 +49,11 @@ def multinomial(counts: Any, *, null: Any, prior: Any = None) -> dict[str, Hypot
         raise ModelError("counts needs at least two categories and one observation.")
     if len(ratio) != len(observed) or (ratio < 0).any() or not ratio.any():
         raise ModelError(f"null must be {len(observed)} proportions, none of them negative.")
+    if not labelled and _sorted_by_frequency(counts) and np.ptp(ratio):
+        raise ModelError(
+            "counts comes from value_counts, which sorts by frequency, so null cannot be matched "
+            f"to it by position. Give null as a mapping from the labels {list(counts.index)}."
+        )
     fixed, belief = ratio / ratio.sum(), as_simplex_prior(prior, len(observed))
     labels = list(map(str, counts.index)) if hasattr(counts, "keys") else range(len(observed))
 
@@ -66,3 +72,8 @@ def multinomial(counts: Any, *, null: Any, prior: Any = None) -> dict[str, Hypot
         ),
         "alternative": Hypothesis(lambda: build(True), exact_log_z=exact, source=source),
     }
+
+
+def _sorted_by_frequency(counts: Any) -> bool:
+    tallied = isinstance(counts, pd.Series) and counts.name == "count"
+    return tallied and counts.is_monotonic_decreasing and not counts.index.is_monotonic_increasing

@@ -49,12 +49,8 @@ def normal_mean(
     >>> round(bf.compare(hypotheses, random_seed=1).bayes_factor("alternative", over="null"), 2)
     0.85
     """
-    values, sd, point = (
-        data.numbers("x", x),
-        data.positive("sigma", sigma),
-        data.number("null", null),
-    )
-    belief = as_prior(prior)
+    values, sd = data.numbers("x", x), data.positive("sigma", sigma)
+    point, belief = data.number("null", null), as_prior(prior)
 
     def observe(mu: Any) -> None:
         pm.Normal("x", point if mu is None else mu, sd, observed=values)

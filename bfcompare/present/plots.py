@@ -26,11 +26,8 @@ def styles() -> Any:
 
 def text(words: Any) -> str:
     """Matplotlib reads dollar signs as mathematics, and hides labels that begin with "_"."""
-    return (
-        str(words)
-        .replace("$", r"\$")
-        .replace("_", "\N{ZERO WIDTH SPACE}_", int(str(words).startswith("_")))
-    )
+    escaped = str(words).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
 
 
 def axes(ax: Axes | None, rows: int | None = None) -> Axes:
@@ -43,13 +40,8 @@ def axes(ax: Axes | None, rows: int | None = None) -> Axes:
 
 def flagged(ax: Axes, unreliable: Sequence[str]) -> Axes:
     if unreliable:
-        ax.set_title(
-            text(f"UNRELIABLE: {', '.join(unreliable)}"),
-            loc="right",
-            color=ORANGE,
-            weight="bold",
-            size=9,
-        )
+        title = text(f"UNRELIABLE: {', '.join(unreliable)}")
+        ax.set_title(title, loc="right", color=ORANGE, weight="bold", size=9)
     return ax
 
 
@@ -88,15 +80,9 @@ def _name_rows(ax: Axes, names: Sequence[str]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def legend_above(ax: Axes, columns: int = 3) -> None:
-    ax.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=columns,
-        frameon=False,
-        borderaxespad=0,
-        fontsize=9,
-    )
+def legend_above(ax: Axes) -> None:
+    place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+    ax.legend(ncols=3, frameon=False, fontsize=9, **place)
 
 
 def probabilities(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
@@ -135,10 +121,8 @@ def probabilities(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
 
 def bayes_factors(logs: Mapping[str, tuple[float, float]], over: str, ax: Axes | None) -> Axes:
     names = list(logs)[:_MOST_ROWS]
-    ax, (values, errors) = (
-        axes(ax, len(names)),
-        np.array([logs[name] for name in names]).T / np.log(10),
-    )
+    ax = axes(ax, len(names))
+    values, errors = np.array([logs[name] for name in names]).T / np.log(10)
     rows, possible = np.arange(len(names)), np.isfinite(values)
     ax.axvline(0, color=GREY, linewidth=1)
     ax.hlines(rows[possible], 0, values[possible], color=GREY, linewidth=0.8, linestyle=":")
@@ -150,13 +134,8 @@ def bayes_factors(logs: Mapping[str, tuple[float, float]], over: str, ax: Axes |
         min(values[possible].min(initial=0), -0.2 * reach) - 0.1 * reach,
         max(values[possible].max(initial=0), 0.2 * reach) + 0.1 * reach,
     )
-    _name_rows(
-        ax,
-        [
-            n if ok else f"{n} ({'0' if v < 0 else 'infinite'})"
-            for n, ok, v in zip(names, possible, values, strict=True)
-        ],
-    )
+    off_scale = {-np.inf: " (0)", np.inf: " (infinite)"}
+    _name_rows(ax, [n + off_scale.get(v, "") for n, v in zip(names, values, strict=True)])
     ratio_axis(ax.xaxis, f'Bayes factor over "{over}" (± 2 errors)\nbelow 1 favours "{over}"')
     return ax
 
@@ -175,14 +154,10 @@ def densities(prior: Any, posterior: Any, variable: str, hypothesis: str, ax: Ax
     import arviz as az
 
     ax, looks = axes(ax), ((prior, "prior", GREY, "--"), (posterior, "posterior", BLUE, "-"))
-    (low, high), (bottom, top) = (
-        np.quantile(posterior, [0.001, 0.999]),
-        np.quantile(prior, [0.1, 0.9]),
-    )
-    window = (
-        np.clip(bottom, low - 3 * (high - low), low),
-        np.clip(top, high, high + 3 * (high - low)),
-    )
+    low, high = np.quantile(posterior, [0.001, 0.999])
+    bottom, top = np.quantile(prior, [0.1, 0.9])
+    margin = 3 * (high - low)
+    window = np.clip(bottom, low - margin, low), np.clip(top, high, high + margin)
     for draws, label, colour, dash in looks:
         if len(np.unique(posterior)) < 30:
             values, counts = np.unique(draws, return_counts=True)

@@ -10,7 +10,6 @@ from bfcompare.smc.sample import Sample
 from bfcompare.smc.weighing import BLOCKS, Plan, Weighing, block_size, weigh
 from bfcompare.smc.work import Density, working_on
 
-
 #: A reference that keeps this share of its draws, in effective size, is not worth refitting.
 _SNUG = 0.93
 
@@ -31,7 +30,7 @@ def carry(
     density: Density, start: Carried | Sample, target: float, rng: np.random.Generator
 ) -> Carried | None:
     """The second pass alone, from a neighbour's. None if that is too poor a start."""
-    with working_on(density, lambda *_: None) as work:
+    with working_on(density) as work:
         count = int(np.clip(1e6 / work.cost, 16 * BLOCKS, 2048))
         flexible = isinstance(start, Carried) and not start.reference.is_plain
         for attempt in range(4):

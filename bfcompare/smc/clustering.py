@@ -65,12 +65,8 @@ def _with_tails(mixture: Mixture, sample: Sample) -> Mixture:
 def _grown(sample: Sample) -> Mixture | None:
     """Split every component in two for as long as it pays. None if it never does."""
     dimension, half = len(sample.points), len(sample.weights) // 2
-    train, test = (
-        Sample(
-            sample.points[:, h], sample.weights[h] / (sample.weights[h].sum() or 1), sample.ess / 2
-        )
-        for h in np.s_[:half, half:]
-    )
+    halves = ((sample.points[:, h], sample.weights[h]) for h in np.s_[:half, half:])
+    train, test = (Sample(x, w / (w.sum() or 1), sample.ess / 2) for x, w in halves)
     most = min(MAX_COMPONENTS, train.ess / (4 * dimension + dimension**2 / 4))
     if most < 2 or not (train.weights.any() and test.weights.any()):
         return None

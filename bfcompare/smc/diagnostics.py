@@ -52,9 +52,8 @@ class Bridge:
 def bridge(
     weighing: Weighing, particles: Particles, plan: Plan, work: Work, rng: np.random.Generator
 ) -> Bridge:
-    particles = particles[
-        :: max(1, len(particles) // (512 if plan.moves else max(4096, int(5e6 / work.cost))))
-    ]
+    affordable = 512 if plan.moves else max(4096, int(5e6 / work.cost))
+    particles = particles[:: max(1, len(particles) // affordable)]
     walkers = enlist(particles, plan.reference, rng)
     _, back = anneal(walkers, np.linspace(1, 0, plan.moves + 2), plan, work, rng)
     credible = _credible(particles, weighing, 5.0)
@@ -82,9 +81,8 @@ def overlooked(
     climbers = climbers[_credible(climbers, weighing, 8.0)]
     if plan.moves or not len(climbers):
         return climbers[:0]
-    return climbers[
-        enlist(climbers, plan.reference, rng).log_weights() > weighing.log_weights.max() + 6
-    ]
+    log_weights = enlist(climbers, plan.reference, rng).log_weights()
+    return climbers[log_weights > weighing.log_weights.max() + 6]
 
 
 def misses_mass(weighing: Weighing, second: Bridge) -> bool:
@@ -115,6 +113,5 @@ def undefined_share(weighing: Weighing, work: Work, rng: np.random.Generator) ->
         middle = (start + end) / 2
         beyond = is_undefined(*work.density(middle))
         start, end = np.where(beyond, start, middle), np.where(beyond, middle, end)
-    return float(
-        _credible(Particles(start, *work.evaluate(start)), weighing, 0.0).sum() / len(blocked)
-    )
+    at_the_wall = Particles(start, *work.evaluate(start))
+    return float(_credible(at_the_wall, weighing, 0.0).sum() / len(blocked))

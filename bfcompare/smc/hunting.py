@@ -29,18 +29,14 @@ def hunt(work: Work, rng: np.random.Generator) -> Particles | None:
         return None
     points = widened_draws(work, count, 1.5, rng)
     base, ratio = work.evaluate(points)
-    steps = (
-        np.repeat(np.ptp(np.quantile(points, [0.25, 0.75], axis=1), axis=0)[:, None], count, 1) / 8
-    )
-    for row in (
-        list(range(work.dimension)) * _SWEEPS
-    ):  # Metropolis, with a step for each point and row
+    low, high = np.quantile(points, [0.25, 0.75], axis=1, keepdims=True)
+    # Metropolis, with a step of its own for each point and coordinate.
+    steps = np.repeat((high - low) / 8, count, axis=1)
+    for row in list(range(work.dimension)) * _SWEEPS:
         trial, change = points.copy(), steps[row] * rng.standard_normal(count)
-        trial[row] += (
-            np.sign(change + 1e-300) * np.ceil(abs(change))
-            if work.density.discrete[row]
-            else change
-        )
+        if work.density.discrete[row]:
+            change = np.copysign(np.ceil(abs(change)), change)
+        trial[row] += change
         new_base, new_ratio = work.evaluate(trial)
         better = np.log(rng.random(count)) < new_base + new_ratio - base - ratio
         for old, new in ((points[row], trial[row]), (base, new_base), (ratio, new_ratio)):

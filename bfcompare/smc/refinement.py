@@ -40,9 +40,8 @@ def refine(
         plan = Plan(reference.widened() if efficiency < 0.15 else reference, moves, stage.step)
         latest = weigh(plan, count, size, work, rng)
         total = _best(total, latest)
-        wanted = _wanted(
-            total, goal, max(fewest / (1 + moves), BLOCKS * size), work.cost * (1 + moves)
-        )
+        least = max(fewest / (1 + moves), BLOCKS * size)
+        wanted = _wanted(total, goal, least, work.cost * (1 + moves))
         spent = work.left < work.budget / 8 and len(total.log_weights) >= BLOCKS
         if spent or wanted <= total.count:
             return plan, total
@@ -63,9 +62,8 @@ def refine(
 
         # A round that is much smaller than the next will be dropped, so does not count towards it.
         missing = wanted - total.count if total.count > wanted / 8 else wanted
-        growth = (
-            16 if efficiency > 0.9 else 4 if efficiency > 0.2 else 2 if count < fewest * 4 else 1
-        )
+        cautious = 2 if count < fewest * 4 else 1
+        growth = 16 if efficiency > 0.9 else 4 if efficiency > 0.2 else cautious
         count = int(np.clip(missing, total.count / 4, growth * total.count))
         if poor_rounds == 2:
             count, moves, poor_rounds = count // 4, 4 * moves + 4, 0
@@ -78,12 +76,10 @@ def _wanted(total: Weighing, goal: Goal, fewest: float, cost: float) -> float:
     """How many draws there should be, which is no more than there are if these will do."""
 
     def reaching(error: float) -> float:
+        if total.mcse <= error:
+            return 0
         margin = 1.2  # for the error's own error
-        return (
-            0
-            if total.mcse <= error
-            else min(margin * total.count * (total.mcse / error) ** 2, 1e12)
-        )
+        return min(margin * total.count * (total.mcse / error) ** 2, 1e12)
 
     wanted = max(fewest, reaching(goal.mcse))
     if total.count >= fewest:
@@ -115,7 +111,6 @@ def _regrown(
 ) -> Stage:
     """Start a fifth of the chains from a few points that the population had overlooked."""
     both = replace(stage, particles=joined([stage.particles, seeds]))
-    stage = advance(
-        both, np.hstack([stage.sample.weights, drawn.weights / 4]), chains, work, rng, reference
-    )
+    weights = np.hstack([stage.sample.weights, drawn.weights / 4])
+    stage = advance(both, weights, chains, work, rng, reference)
     return advance(replace(stage, flexible=True, rest=0), stage.sample.weights, chains, work, rng)

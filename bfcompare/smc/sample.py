@@ -30,17 +30,20 @@ class Sample:
         return Sample(self.points[:, kept], copies / count, 1 / (1 / self.ess + 0.5 / count))
 
 
-def pooled(a: Sample, b: Sample, share_of_b: float | None = None) -> Sample:
-    """Two samples as one, by default each counting for its effective size."""
-    share = b.ess / (a.ess + b.ess) if share_of_b is None else share_of_b
+def evenly_weighted(points: Array, ess: float) -> Sample:
+    return Sample(points, np.full(points.shape[1], 1 / points.shape[1]), ess)
+
+
+def pooled(a: Sample, b: Sample) -> Sample:
+    """Two samples as one, each counting for its effective size."""
+    share = b.ess / (a.ess + b.ess)
     i, j = len(a.weights) // 2, len(b.weights) // 2
 
     def interleaved(x: Array, y: Array) -> Array:
         return np.concatenate([x[..., :i], y[..., :j], y[..., j:], x[..., i:]], axis=-1)
 
     weights = interleaved((1 - share) * a.weights, share * b.weights)
-    ess = 1 / ((1 - share) ** 2 / a.ess + share**2 / b.ess)
-    return Sample(interleaved(a.points, b.points), weights, ess)
+    return Sample(interleaved(a.points, b.points), weights, a.ess + b.ess)
 
 
 def normalised(log_weights: Array) -> Array:

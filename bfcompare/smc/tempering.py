@@ -11,7 +11,14 @@ import numpy as np
 from bfcompare.smc.hunting import widened_draws
 from bfcompare.smc.moves import Particles, Walkers, enlist, joined, move
 from bfcompare.smc.reference import Reference, fit_reference
-from bfcompare.smc.sample import Array, Sample, effective_size, normalised, resample
+from bfcompare.smc.sample import (
+    Array,
+    Sample,
+    effective_size,
+    evenly_weighted,
+    normalised,
+    resample,
+)
 from bfcompare.smc.work import Work
 
 #: The share of the sample that each rise in temperature keeps, in effective size.
@@ -44,8 +51,7 @@ class Stage:
 
     @property
     def sample(self) -> Sample:
-        count = len(self.particles)
-        return Sample(self.particles.points, np.full(count, 1 / count), self.ess)
+        return evenly_weighted(self.particles.points, self.ess)
 
 
 def chain_count(work: Work) -> int:
@@ -78,13 +84,8 @@ def temper(work: Work, chains: int, rng: np.random.Generator) -> Pass:
         first = np.log(records[0][0])
         work.report("tempering", 1 - np.log(temperature) / first if first else 1)
     temperatures, acceptance, refreshes, components = np.array(records).T
-    return Pass(
-        stage,
-        temperatures,
-        acceptance,
-        refreshes,
-        bool(components.max() > 1 or refreshes.min() < 0.4),
-    )
+    rugged = bool(components.max() > 1 or refreshes.min() < 0.4)
+    return Pass(stage, temperatures, acceptance, refreshes, rugged)
 
 
 def advance(
@@ -98,9 +99,10 @@ def advance(
     """Resample chains by weight and move them at the stage's temperature."""
     picked = resample(weights, chains, rng)
     flexible = stage.flexible and not stage.rest and stage.ess > 20 * work.dimension
-    folds = (
-        [(picked, reference)] if reference else _folds(stage, weights, picked, flexible, work, rng)
-    )
+    if reference:
+        folds = [(picked, reference)]
+    else:
+        folds = _folds(stage, weights, picked, flexible, work, rng)
     pieces = [(rows[piece], fitted) for rows, fitted in folds for piece in work.pieces(len(rows))]
     walkers = [enlist(stage.particles[rows], fitted, rng) for rows, fitted in pieces]
     components = max(len(fitted.mixture.weights) for _, fitted in folds)
@@ -208,10 +210,8 @@ def _start(work: Work, chains: int, rng: np.random.Generator) -> Stage:
         raise NothingPossible(tried)
     # Moves at a temperature of almost zero turn these into draws from the base.
     stage = Stage(particles, 1e-300, len(particles))
-    weights = np.full(len(particles), 1 / len(particles))
     for _ in range(6):
-        stage = advance(stage, weights, chains, work, rng)
-        weights = stage.sample.weights
+        stage = advance(stage, stage.sample.weights, chains, work, rng)
     return stage
 
 

@@ -45,6 +45,10 @@ class Density(Protocol):
 Report = Callable[[str, float], None]
 
 
+def unreported(activity: str, done: float) -> None:
+    """The `Report` of work that no one is watching."""
+
+
 @dataclass
 class Work:
     density: Density
@@ -109,7 +113,7 @@ def steadily() -> Iterator[None]:
 
 
 @contextmanager
-def working_on(density: Density, report: Report) -> Iterator[Work]:
+def working_on(density: Density, report: Report = unreported) -> Iterator[Work]:
     """Use as many threads as BLAS may, in its place: that obeys OMP_NUM_THREADS and joblib."""
     threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
     pool = ThreadPoolExecutor(min(threads, 8)) if threads > 1 and not density.foreign else None

@@ -97,6 +97,8 @@ def _require_stated_priors(model: Any) -> None:
             "data, and change when a predictor is added or shifted, so a Bayes factor from them is "
             f"arbitrary. State each one: bmb.Model(..., priors={{{listed}}}), as in "
             'bmb.Prior("Normal", mu=0, sigma=1).'
+            + " State them in one call, since set_priors hides which were yours."
+            * bool(later)
         )
 
 

@@ -1,8 +1,10 @@
 """Refusals that can be read off a model's graph."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
@@ -72,6 +74,17 @@ def require_proper(model: pm.Model, prior_potentials: Sequence[Var]) -> None:
                     f'undefined. Give it a proper prior, such as pm.{example}("{rv.name}", '
                     "sigma=10), and check how much the width matters with bf.sensitivity."
                 )
+
+
+def fitted_value(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    """A value at which a user has fixed a variable, spread over the variable's shape."""
+    if np.asarray(value).dtype.kind in "biuf" and np.isfinite(value).all():
+        with suppress(ValueError):
+            return np.broadcast_to(value, shape)
+    raise ModelError(
+        f'"{name}" has shape {shape}, so it cannot be fixed at {value!r}. Give one finite number, '
+        "or an array of that shape."
+    )
 
 
 def require_no_atoms(name: str, rv: Var, ops: Sequence[Any]) -> None:

@@ -12,7 +12,7 @@ from pytensor.tensor.variable import TensorVariable
 from bfcompare.errors import ModelError
 from bfcompare.target import checks
 from bfcompare.target.batch.algebra import call, cast
-from bfcompare.target.batch.expression import Expr, ancestry, broadcast, constant
+from bfcompare.target.batch.expression import Expr, ancestry, constant, widest
 from bfcompare.target.batch.program import RANDOM
 from bfcompare.target.batch.sums import total
 from bfcompare.target.distributions import Densities
@@ -73,7 +73,10 @@ def read_model(
             densities.bind(rv, value)
         for rv in model.free_RVs:
             if pinned and rv.name in pinned:
-                value = broadcast(constant(pinned[rv.name]), shape_of(rv, densities))
+                fixed = checks.fitted_value(rv.name, pinned[rv.name], shape_of(rv, densities))
+                value = constant(fixed.astype(widest(rv.dtype)))
+                if (value.value != fixed).any():
+                    raise ModelError(f'"{rv.name}" is discrete. Fix it at a whole number.')
                 densities.bind(rv, value)
                 constraints[f'the fixed value of "{rv.name}"'] = densities.log_density(rv, value)
             else:

@@ -95,7 +95,8 @@ class Calibration(Displayed):
     @property
     def _shown(self) -> list[str]:
         """Of two hypotheses, one says everything."""
-        return list(self.log_odds.columns[self.log_odds.shape[1] == 2 and 1 :])
+        names = list(self.log_odds)
+        return names[1:] if len(names) == 2 else names
 
     def _page(self) -> Page:
         table = self.table
@@ -171,6 +172,7 @@ def calibrate(
     True
     """
     require_options(method, target_mcse)
+    rows.require_builder(build)
     if studies < 20:
         raise ModelError(f"{studies} studies could show nothing. Use a few hundred.")
     names, seed = list(as_hypotheses(build(like))), resolve_seed(random_seed)

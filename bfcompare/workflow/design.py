@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bfcompare.errors import ModelError, unknown_name
+from bfcompare.errors import ModelError, require_callable, unknown_name
 from bfcompare.estimation import Seed, resolve_seed, warn_if_unreliable
 from bfcompare.families.common.data import counts
 from bfcompare.present.numbers import from_log, with_error
@@ -22,6 +22,7 @@ from bfcompare.workflow.studies import (
     from_function,
     from_hypothesis,
     grows_by_rows,
+    template,
     troubles,
 )
 from bfcompare.workflow.sweeps import log_threshold
@@ -87,10 +88,8 @@ class Design(Displayed):
                 low, middle, high = (
                     logs.quantile(np.clip(level + k * reach, 0, 1)) for k in (-1, 0, 1)
                 )
-                figures[f"log_{level:.0%}"], figures[f"log_{level:.0%}_mcse"] = (
-                    middle,
-                    (high - low) / 2,
-                )
+                figures[f"log_{level:.0%}"] = middle
+                figures[f"log_{level:.0%}_mcse"] = (high - low) / 2
         return _chances(self._signs).join(figures)
 
     @property
@@ -237,19 +236,16 @@ def design(
     [0.0, 0.8]
     """
     require_options(method, target_mcse)
+    rows.require_builder(build)
     log_threshold(threshold)
     sizes, seed = sorted(set(counts("n", n).tolist())), resolve_seed(random_seed)
     if sizes[0] < 1 or studies < 2:
         raise ModelError("Every n must be at least 1, and there must be at least 2 studies.")
     if isinstance(truth, str):
-        like = np.ones(sizes[-1]) if like is None else like
-        if rows.length(like) < sizes[-1]:
-            raise ModelError(
-                f"like has {rows.length(like)} rows, but the largest n is {sizes[-1]}."
-            )
-        simulated = from_hypothesis(build, truth, rows.first(like, sizes[-1]), studies, seed)
-        batches = [(simulated, sizes)]
+        like = template(build, like, sizes)
+        batches = [(from_hypothesis(build, truth, like, studies, seed), sizes)]
     else:
+        require_callable(truth, "truth must be a name, or a function of (n, rng)", None, None)
         checked = sizes[:-1][:: max(1, len(sizes) // 3)]
         growing = all(grows_by_rows(truth, size, sizes[-1], seed) for size in checked)
         batches = [

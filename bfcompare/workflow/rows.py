@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bfcompare.errors import ModelError
+from bfcompare.errors import ModelError, require_callable
 
 
 def groups(data: Any) -> list[Any]:
@@ -38,6 +38,10 @@ def length(data: Any) -> int:
 
 def first(data: Any, count: int) -> Any:
     return each_group(data, lambda group: getattr(group, "iloc", group)[:count])
+
+
+def require_builder(build: Any) -> None:
+    require_callable(build, "The builder must be a function of one argument, the data", None)
 
 
 def called_on_first(build: Callable[[Any], Any], data: Any, count: int) -> Any:

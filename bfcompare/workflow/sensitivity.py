@@ -1,6 +1,5 @@
 """How a Bayes factor depends on the settings of the priors."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pytensor.tensor import TensorVariable
 
-from bfcompare.errors import ModelError
+from bfcompare.errors import ModelError, require_callable
 from bfcompare.estimation import Seed, resolve_seed
 from bfcompare.present.numbers import from_log
 from bfcompare.present.pages import Page
@@ -148,14 +147,7 @@ def sensitivity(
             "The grid must be one or two settings, none of them empty, as in "
             "bf.sensitivity(build, sd=[0.5, 1, 2])."
         )
-    if not callable(build):
-        raise ModelError("build must be a function that takes the settings and returns hypotheses.")
-    try:
-        inspect.signature(build).bind(**values)
-    except TypeError as error:
-        raise ModelError(
-            f"The builder takes {inspect.signature(build)}, but the grid has {list(grid)}: {error}."
-        ) from None
+    require_callable(build, f"The builder must be a function of {list(grid)}", **values)
 
     shape = [len(v) for v in values.values()]
     order = np.arange(np.prod(shape)).reshape(shape[0], -1)

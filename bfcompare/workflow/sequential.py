@@ -120,6 +120,7 @@ def sequential(
     {4: 0.459, 8: 0.977}
     """
     require_options(method, target_mcse)
+    rows.require_builder(build)
     if not (total := rows.length(data)):
         raise ModelError("data is empty. There must be at least one observation.")
     batch = -(-total // _MOST_DEFAULT_STEPS) if batch is None else batch

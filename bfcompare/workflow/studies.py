@@ -51,6 +51,25 @@ def _flat(data: Any) -> list[Any]:
     return [table[column].to_numpy() for table in tables for column in table]
 
 
+def template(build: Build, like: Any, sizes: Sequence[int]) -> Any:
+    """The data whose observed values each study replaces, with as many rows as the largest."""
+    if like is None:
+        try:
+            build(like := np.ones(sizes[-1]))
+        except ModelError as error:
+            raise _not_simulable() from error
+    if (length := rows.length(like)) < sizes[-1]:
+        raise ModelError(f"like has {length} rows, but the largest n is {sizes[-1]}.")
+    for name in like if isinstance(like, pd.DataFrame | Mapping) and sizes[0] < length else ():
+        codes, levels = pd.factorize(np.ravel(like[name]))
+        if 1 < len(levels) <= len(codes) / 8 and (np.diff(codes) >= 0).all():
+            raise ModelError(
+                f'The rows of like are sorted by "{name}", so its first {sizes[0]} are unlike a '
+                "study of that size. Interleave the groups, in the order that they would arrive."
+            )
+    return rows.first(like, sizes[-1])
+
+
 def from_hypothesis(build: Build, name: str, like: Any, count: int, seed: int) -> list[Study]:
     """Studies in the form of `like`, with its observed values drawn from a prior predictive."""
 
@@ -118,7 +137,8 @@ def _not_simulable() -> ModelError:
     return ModelError(
         "Data can be drawn from a hypothesis only if its model observes them as given, and "
         "uses them nowhere else: not as a summary, a lag or the scale of a prior. Write the model "
-        "that way, or give bf.design a function that simulates the data."
+        "that way, with like= to show the data's form, or give bf.design a function that simulates "
+        "the data."
     )
 
 

@@ -1,7 +1,7 @@
 """Sample many sub-models of one regression, spending effort where the probability is."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from bfcompare.families.common.data import Array
 from bfcompare.hypothesis import Hypothesis
 from bfcompare.integration import DEFAULT_TARGET, prepare, solve
-from bfcompare.probabilities import shares_within
+from bfcompare.results.probabilities import shares_within
 from bfcompare.smc.carrying import carry
-from bfcompare.smc.sample import Sample
+from bfcompare.smc.sample import Sample, evenly_weighted
 from bfcompare.smc.work import steadily
 from bfcompare.target.batch.program import Program
 from bfcompare.workflow.parallel import run_all
@@ -36,9 +36,8 @@ def sample_subsets(
     start = _Starts(hypothesis(masks[-1]), np.random.default_rng(seed))
 
     def afresh(mask: int) -> Reading:
-        return from_prior(
-            prepare(hypothesis(mask)).problem, target_mcse, np.random.default_rng([seed, mask, 1])
-        ).reading
+        rng = np.random.default_rng([seed, mask, 1])
+        return from_prior(prepare(hypothesis(mask)).problem, target_mcse, rng).reading
 
     def roughly(mask: int) -> Reading:
         problem, sample = prepare(hypothesis(mask)).problem, start(columns(mask))
@@ -50,24 +49,17 @@ def sample_subsets(
 
     def each(function: Callable[[int], Reading], chosen: Array) -> list[Reading]:
         parts = np.array_split(chosen, min(len(chosen), 32))
-        tasks = [
-            partial(lambda part: [function(int(mask)) for mask in part], part) for part in parts
-        ]
-        return [
-            reading for part in run_all(tasks, "subsets", n_jobs, progressbar) for reading in part
-        ]
+        tasks = [lambda part=part: list(map(function, part.tolist())) for part in parts]
+        return list(chain(*run_all(tasks, "subsets", n_jobs, progressbar)))
 
     readings = each(roughly, masks)
     log_z, mcse = np.array([(reading.log_z, reading.mcse) for reading in readings]).T
     # A model matters if it has a share in the models with some term, or in those without it.
-    matters = np.zeros(len(masks))
+    matters, log_joint = np.zeros(len(masks)), np.nan_to_num(log_z + log_prior, nan=-np.inf)
     for group in (side for inside in members for side in (inside, ~inside)):
-        matters[group] = np.maximum(
-            matters[group], shares_within(np.nan_to_num(log_z + log_prior, nan=-np.inf), group)[1]
-        )
-    again = np.flatnonzero(
-        (matters > 0.05) | (np.sqrt(matters) * mcse > (target_mcse or DEFAULT_TARGET) / 4)
-    )
+        matters[group] = np.maximum(matters[group], shares_within(log_joint, group)[1])
+    noisy = np.sqrt(matters) * mcse > (target_mcse or DEFAULT_TARGET) / 4
+    again = np.flatnonzero(noisy | (matters > 0.05))
     for index, reading in zip(again, each(afresh, masks[again]), strict=True):
         readings[index] = reading
     return readings
@@ -80,29 +72,21 @@ class _Starts:
         self._points: Any = None
         prepared = prepare(full)
         problem = prepared.problem
-        top = solve(problem, None, rng, lambda *_: None).top
-        if (
-            "slopes" in full.model.named_vars
-            and top.draws
-            and top.run
-            and not top.run.first_pass.rugged
-        ):
+        top = solve(problem, None, rng).top
+        smooth = top.run and not top.run.first_pass.rugged
+        if smooth and top.draws and "slopes" in full.model.named_vars:
             with steadily():
                 points = top.integrand.expand(top.draws.points[:, ::2], rng)
             slopes = prepared.densities.trace(full.model["slopes"])
             if len(points) == slopes.size + 1 and not problem.whole.discrete.any():
-                self._points, self._slopes = (
-                    points,
-                    Program([slopes], problem.whole.inputs)(points.T)[0],
-                )
+                self._points = points
+                (self._slopes,) = Program([slopes], problem.whole.inputs)(points.T)
 
     def __call__(self, kept: Array) -> Sample | None:
         if self._points is None:
             return None
         points, dropped = self._points[np.append(True, kept)], self._slopes[:, ~kept]
         with steadily():
-            effects = np.linalg.lstsq(
-                dropped - dropped.mean(axis=0), points.T - points.mean(axis=1)
-            )[0]
-            count = len(dropped)
-            return Sample(points - (dropped @ effects).T, np.full(count, 1 / count), count)
+            centred = dropped - dropped.mean(axis=0), points.T - points.mean(axis=1)
+            effects, *_ = np.linalg.lstsq(*centred)
+            return evenly_weighted(points - (dropped @ effects).T, ess=len(dropped))

@@ -10,7 +10,6 @@ import pandas as pd
 import pymc as pm
 from scipy.special import betaln, gammaln, logsumexp
 
-from bfcompare import probabilities
 from bfcompare.errors import ModelError
 from bfcompare.estimation import Seed, resolve_seed, warn_if_unreliable
 from bfcompare.exact.linear import unexplained_by_subset
@@ -27,6 +26,7 @@ from bfcompare.hypothesis import Hypothesis
 from bfcompare.integration import require_target
 from bfcompare.present.numbers import from_log, probability
 from bfcompare.present.pages import Displayed, Page
+from bfcompare.results import probabilities
 from bfcompare.workflow.subset_sampling import sample_subsets
 
 if TYPE_CHECKING:
@@ -90,9 +90,7 @@ class Subsets(Displayed):
             "posterior_prob": np.exp(log_probs[top]),
             "posterior_prob_mcse": np.exp(log_probs[top]) * log_errors[top],
         }
-        names = [
-            " + ".join(terms_in(mask, self._design.terms)) or "null" for mask in self.masks[top]
-        ]
+        names = [_name(mask, self._design) for mask in self.masks[top]]
         return pd.DataFrame(columns, pd.Index(names, name="terms"))
 
     def hypothesis(self, terms: Sequence[str] | str) -> Hypothesis:
@@ -115,15 +113,13 @@ class Subsets(Displayed):
     def _page(self) -> Page:
         table, best = self.inclusion, self.best(3)
         with np.errstate(divide="ignore", invalid="ignore"):
-            posterior = (
-                np.log(table["posterior_prob"]),
-                table["posterior_prob_mcse"] / table["posterior_prob"],
-            )
+            log_probs = np.log(table["posterior_prob"])
+            log_errors = (table["posterior_prob_mcse"] / table["posterior_prob"]).fillna(0)
         factors = zip(table["log_bayes_factor"], table["mcse"], strict=True)
         columns = {
             "term": list(table.index),
             "prior": [f"{p:.3g}" for p in table["prior_prob"]],
-            "posterior": list(map(probability, posterior[0], posterior[1].fillna(0))),
+            "posterior": list(map(probability, log_probs, log_errors)),
             "Bayes factor for inclusion": [
                 "always in" if np.isnan(x) else from_log(x, e) for x, e in factors
             ],
@@ -198,13 +194,12 @@ def subsets(
         masks,
         log_prior,
         list(_members(masks, design).values()),
-        *(target_mcse, resolve_seed(random_seed), n_jobs, progressbar),
+        target_mcse,
+        resolve_seed(random_seed),
+        n_jobs,
+        progressbar,
     )
-    troubled = [
-        (" + ".join(terms_in(m, design.terms)) or "null", r)
-        for m, r in zip(masks, readings, strict=True)
-        if r.problem
-    ]
+    troubled = [(_name(m, design), r) for m, r in zip(masks, readings, strict=True) if r.problem]
     for name, reading in troubled:
         if np.isnan(reading.log_z):
             raise ModelError(f'In subset "{name}": {reading.problem}')
@@ -232,6 +227,10 @@ def _models(
     return GeneralisedModels(design, family, prior, intercept_prior)
 
 
+def _name(mask: int, design: Predictors) -> str:
+    return probabilities.name_of(terms_in(mask, design.terms))
+
+
 def _members(masks: Array, design: Predictors) -> dict[str, Array]:
     return {term: masks & 1 << bit != 0 for bit, term in enumerate(design.terms)}
 
@@ -242,9 +241,8 @@ def _exact(models: LinearModels, design: Predictors, masks: Array) -> Array:
     )
     columns: Any = sum(masks >> owner & 1 for owner in design.owners)
     log_z = np.empty(len(masks))
-    for part in np.array_split(
-        np.argsort(columns), 1 + len(masks) // 1024
-    ):  # alike in size, so in grid
+    # Models of a similar size can share a quadrature grid.
+    for part in np.array_split(np.argsort(columns), 1 + len(masks) // 1024):
         log_z[part] = models.log_bayes_factors(unexplained[part], columns[part])
     return log_z
 
@@ -252,11 +250,8 @@ def _exact(models: LinearModels, design: Predictors, masks: Array) -> Array:
 def _log_prior(masks: Array, model_prior: Any) -> Array:
     if isinstance(model_prior, str) and model_prior == "uniform":
         return np.full(len(masks), -np.log(len(masks)))
-    shapes: Any = (
-        {"beta-binomial": (1, 1)}.get(model_prior, ())
-        if isinstance(model_prior, str)
-        else model_prior
-    )
+    named = isinstance(model_prior, str) and model_prior == "beta-binomial"
+    shapes = (1, 1) if named else model_prior
     if np.shape(shapes) != (2,) or (numbers("model_prior", shapes) <= 0).any():
         raise ModelError(
             'model_prior must be "uniform", "beta-binomial" or positive (a, b), '

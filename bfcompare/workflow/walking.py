@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from bfcompare.errors import ModelError
-from bfcompare.integration import Integral, Problem, easiest, solve
+from bfcompare.integration import Integral, Problem, solve
 from bfcompare.smc.carrying import Carried, carry
 from bfcompare.smc.sample import resample
 from bfcompare.target.integrand import Array, Integrand
+from bfcompare.target.reductions.choosing import easiest
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Trail:
         if type(integrand) is not type(self.integrand) or not _alike(integrand, self.integrand):
             return None
         carried = carry(integrand, self.carried, target, rng)
-        return carried and Trail(integrand, carried)
+        return Trail(integrand, carried) if carried else None
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,8 @@ def walk(
         if stretch:
             *between, last = ahead[: len(stretch)]
             fresh, carried = from_prior(last, target_mcse, rng).reading, stretch[-1]
-            if fresh.problem or abs(fresh.log_z - carried.log_z) > 4 * math.hypot(
-                fresh.mcse, carried.mcse
-            ):
+            error = math.hypot(fresh.mcse, carried.mcse)
+            if fresh.problem or abs(fresh.log_z - carried.log_z) > 4 * error:
                 stretch[:-1] = [from_prior(point, target_mcse, rng).reading for point in between]
             readings += [*stretch[:-1], fresh]
     return readings
@@ -105,20 +105,19 @@ def from_prior(
     if isinstance(point, Reading):
         return Step(point)
     try:
-        solution = solve(point, target_mcse, rng, lambda *_: None)
+        solution = solve(point, target_mcse, rng)
     except ModelError as error:
         return Step(failure(error))
     run = solution.top.run
-    reading = Reading(
-        solution.log_z, solution.mcse, "".join(solution.problems[:1]), not solution.mcse
-    )
+    problem = "".join(solution.problems[:1])
+    reading = Reading(solution.log_z, solution.mcse, problem, exact=not solution.mcse)
     reach = 0 if solution.problems or not run else 8 if run.first_pass.rugged else 49
     return Step(reading, point, _trail(solution.top), _trail(solution.mass), reach)
 
 
 def _trail(integral: Integral) -> Trail | None:
     run = integral.run
-    return run and Trail(integral.integrand, Carried(run.weighing, run.plan.reference))
+    return Trail(integral.integrand, Carried(run.weighing, run.plan.reference)) if run else None
 
 
 def _carried(

@@ -61,6 +61,8 @@ class Prior:
 
 
 def as_prior(prior: Any, name: str = "prior", *, ndim: int = 0) -> Prior:
+    if not getattr(prior, "is_frozen", True):
+        raise ModelError(f"{name} is a PreliZ distribution with no parameters. Give it some.")
     if hasattr(prior, "to_pymc") or hasattr(prior, "create_variable"):
         with pm.Model(model=None):
             prior = (

@@ -237,9 +237,8 @@ def _reduced(name: str, x: Expr, axes: tuple[int, ...]) -> Expr:
     if name == "all" and not shape and x.op in ("concatenate", "broadcast"):
         parts = (_reduced(name, part, tuple(range(len(part.shape)))) for part in x.args)
         return reduce(lambda a, b: call("bitwise_and", a, b), parts)
-    if (
-        x.op == "take" and x.size > (source := x.args[0]).size
-    ):  # reduce each row once, not each copy
+    # Reduce each row once, not each copy of it.
+    if x.op == "take" and x.size > (source := x.args[0]).size:
         picked, width = ex.sources(x), x.shape[-1]
         if name in ("all", "any") and not shape:
             return _reduced(name, ex.take(source, np.unique(picked)), (0,))

@@ -20,11 +20,8 @@ class Collapsed:
 
     def __init__(self, whole: Integrand, block: Conditional) -> None:
         self._whole, self._block = whole, block
-        self.discrete, self.cost, self.foreign = (
-            whole.discrete[~block.rows],
-            block.cost,
-            whole.foreign,
-        )
+        self.discrete = whole.discrete[~block.rows]
+        self.cost, self.foreign = block.cost, whole.foreign
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         size = self._block.size

@@ -44,8 +44,8 @@ class Conditional:
         bases = [
             term for p, term in zip(whole.parameters, whole.bases, strict=True) if p not in block
         ]
-        #: The log prior of the others.
         self._hyperprior_is_free = set(inner).isdisjoint(ancestry(bases))
+        #: The log prior of the others.
         self.base = Program([add_all(bases)] * self._hyperprior_is_free, outer)
 
         fixed = fixed_parts(residual, inner)

@@ -42,9 +42,8 @@ class Recentred:
     def __call__(self, points: Array) -> tuple[Array, Array]:
         others, noise = points[~self._block.rows], points[self._block.rows]
         full, log_jacobian = self._block.place(others, noise)
-        base = self._block.base(others.T)[0] - 0.5 * (np.square(noise) + np.log(2 * np.pi)).sum(
-            axis=0
-        )
+        (base,) = self._block.base(others.T)
+        base -= 0.5 * (np.square(noise) + np.log(2 * np.pi)).sum(axis=0)
         return base, np.add(*self._whole(full)) + log_jacobian - base
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
@@ -76,9 +75,8 @@ def recentred(integrand: Integrand, explore: Callable[[], Array]) -> Recentred |
     program = Program([given_effects], [*stand_ins, *integrand.inputs])
 
     def log_f(offsets: Array) -> Array:
-        return program(np.hstack([centre + spread * offsets, np.tile(typical, (len(offsets), 1))]))[
-            0
-        ]
+        others = np.tile(typical, (len(offsets), 1))
+        return program(np.hstack([centre + spread * offsets, others]))[0]
 
     gradient, curvature = derivatives(log_f, effect.size)
     if not np.isfinite(curvature).all():

@@ -13,6 +13,7 @@ from bfcompare.errors import ModelError, unknown_name
 from bfcompare.estimation import Evidence, warn_if_unreliable
 from bfcompare.hypothesis import Hypothesis
 from bfcompare.smc.sample import resample
+from bfcompare.target.checks import fitted_value
 from bfcompare.target.datatree import CHAINS, DRAWS
 
 
@@ -33,6 +34,8 @@ def posterior(
     rng: np.random.Generator,
 ) -> xr.DataTree:
     warn_if_unreliable({name: found.problems for name, found in evidences.items()})
+    if not isinstance(variable, str):
+        raise ModelError(f"variable must be one name, not {variable!r}. Average each in turn.")
     trees = draws_of(evidences)
     having: dict[str, Any] = {
         n: tree["posterior"][variable] for n, tree in trees.items() if variable in tree["posterior"]
@@ -44,27 +47,7 @@ def posterior(
     for name in set(values) - set(trees):
         raise unknown_name(name, trees)
     like = max(having.values(), key=lambda array: array.ndim)
-    arrays = []
-    for name in trees:
-        if name not in having and values.get(name) is None:
-            raise ModelError(
-                f'Hypothesis "{name}" has no variable "{variable}". If it fixes the value, say at '
-                f'what: result.average("{variable}", fixed={{"{name}": 0.0}}).'
-            )
-        own = having.get(name)
-        if (
-            own is not None
-            and own.ndim > 2
-            and not (own.sizes == like.sizes and own.coords.equals(like.coords))
-        ):
-            raise ModelError(
-                f'"{variable}" has other dimensions or labels in "{name}" than elsewhere.'
-            )
-        arrays.append(
-            np.broadcast_to(values[name], like.shape)
-            if own is None
-            else own.broadcast_like(like).values
-        )
+    arrays = [_laid_out(like, variable, name, having.get(name), values.get(name)) for name in trees]
     chosen = np.array(
         [rng.permutation(resample(probs.to_numpy(), DRAWS, rng)) for _ in range(CHAINS)]
     )
@@ -77,6 +60,22 @@ def posterior(
         "sample_stats": which.to_dataset(name="hypothesis"),
     }
     return xr.DataTree.from_dict(groups)
+
+
+def _laid_out(like: xr.DataArray, variable: str, name: str, draws: Any, fixed: Any) -> Any:
+    """One hypothesis's draws, or else its fixed value, in the shape of `like`."""
+    if draws is not None:
+        if draws.ndim > 2 and not (draws.sizes == like.sizes and draws.coords.equals(like.coords)):
+            raise ModelError(
+                f'"{variable}" has other dimensions or labels in "{name}" than elsewhere.'
+            )
+        return draws.broadcast_like(like).values
+    if fixed is None:
+        raise ModelError(
+            f'Hypothesis "{name}" has no variable "{variable}". If it fixes the value, say at '
+            f'what: result.average("{variable}", fixed={{"{name}": 0.0}}).'
+        )
+    return np.broadcast_to(fitted_value(variable, fixed, like.shape[2:]), like.shape)
 
 
 def predictions(
@@ -95,21 +94,15 @@ def predictions(
         else {}
         for name, tree in trees.items()
     }
-    if not all(shapes.values()) or any(
-        found != shapes[probs.index[0]] for found in shapes.values()
-    ):
+    if not all(found and found == shapes[probs.index[0]] for found in shapes.values()):
         raise ModelError(
             "Predictions can be averaged only if every hypothesis has the same observed variables, "
             f"with the same shapes, but they have {shapes}. Name and group the data alike in each."
         )
     _require_changed_alike(trees, hypotheses)
-    predicted = []
+    observed, predicted = trees[probs.index[0]]["observed_data"].to_dataset(), []
     for name, tree in trees.items():
-        if (
-            not tree["observed_data"]
-            .to_dataset()
-            .equals(next(iter(trees.values()))["observed_data"].to_dataset())
-        ):
+        if not tree["observed_data"].to_dataset().equals(observed):
             raise ModelError(
                 f'The data of "{name}" are in another order or scale, so its predictions are too.'
             )

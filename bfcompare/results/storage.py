@@ -14,7 +14,7 @@ import xarray as xr
 from bfcompare.agreement import Agreement
 from bfcompare.errors import ModelError
 from bfcompare.estimation import Evidence
-from bfcompare.statements import Statements
+from bfcompare.results.statements import Statements
 
 FORMAT_VERSION = 1
 
@@ -47,10 +47,8 @@ def write(
         "comparison": text,
         "checksum": _checksum(text, groups),
     }
-    tree, path = (
-        xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups}),
-        Path(path).expanduser().resolve(),
-    )
+    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
+    path = Path(path).expanduser().resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {path.parent}. Make it first.")
     # Write beside the file and then swap, so that a failure leaves the old one whole.
@@ -100,13 +98,11 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _storable(dataset: xr.Dataset) -> xr.Dataset:
     """netCDF holds numbers, dates and text, so any other labels are kept as their text."""
     for name, index in dataset.indexes.items():
-        if name in dataset.dims and (
-            index.dtype.kind not in "biufmM" or getattr(index, "tz", None)
-        ):
+        native = index.dtype.kind in "biufmM" and not getattr(index, "tz", None)
+        if name in dataset.dims and not native:
             levels = index.names if isinstance(index, pd.MultiIndex) else []
-            dataset = dataset.drop_vars([name, *levels]).assign_coords(
-                {name: list(map(str, index))}
-            )
+            labels = {name: list(map(str, index))}
+            dataset = dataset.drop_vars([name, *levels]).assign_coords(labels)
     return dataset
 
 

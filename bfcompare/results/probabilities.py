@@ -1,7 +1,7 @@
 """Posterior probabilities of hypotheses, and of the terms in them, with their errors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,9 @@ def inclusion(
     rows, log_joint = {}, log_prior + log_z
     for term, inside in members.items():
         prior_log_odds = shares_within(log_prior, inside)[0] - shares_within(log_prior, ~inside)[0]
-        (top, top_shares), (bottom, shares) = (
-            shares_within(log_joint, m) for m in (inside, ~inside)
-        )
-        error = np.hypot(
-            np.linalg.norm(top_shares * mcse[inside]), np.linalg.norm(shares * mcse[~inside])
-        )
+        top, with_it = shares_within(log_joint, inside)
+        bottom, without = shares_within(log_joint, ~inside)
+        error = np.linalg.norm(np.concatenate([with_it * mcse[inside], without * mcse[~inside]]))
         log_odds = top - bottom
         log_factor = log_odds - prior_log_odds if np.isfinite(prior_log_odds) else np.nan
         rows[term] = {
@@ -56,6 +53,10 @@ def inclusion(
             "mcse": error,
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("term")
+
+
+def name_of(terms: Sequence[str]) -> str:
+    return " + ".join(terms) or "null"
 
 
 def terms_named(name: str) -> list[str]:

@@ -1,12 +1,15 @@
 """A comparison as Markdown for a paper."""
 
 import math
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
+from bfcompare.decision import Decision
+from bfcompare.errors import ModelError
 from bfcompare.present.numbers import from_log, probability, with_error
 from bfcompare.present.pages import Page
 
@@ -23,7 +26,11 @@ def versions() -> dict[str, str]:
 
 def report(result: Any, decision: Any, sensitivity: Any) -> str:
     """`result` is a `Comparison`."""
-    best, *others = result.summary().sort_values("log_z", ascending=False, kind="stable").index
+    if not (decision is None or isinstance(decision, Decision)):
+        raise ModelError("decision must be what decide returns: decision=result.decide(loss).")
+    if not (sensitivity is None or hasattr(sensitivity, "changes")):
+        raise ModelError("sensitivity must be what bf.sensitivity returns.")
+    best, *others = result._ranked
     pages = [_hypotheses(result), _evidence(result, best, others), _probabilities(result)]
     pages += [page for page in (_estimates(result), _checks(result)) if any(page.columns.values())]
     if sensitivity is not None:
@@ -85,28 +92,26 @@ def _probabilities(result: Any) -> Page:
 
 
 def _estimates(result: Any) -> Page:
-    rows = []
-    for name in result:
-        posterior = {} if result[name].idata is None else result[name].idata["posterior"].data_vars
-        for variable, draws in posterior.items():
-            entries = draws.shape[2:]
-            for index in np.ndindex(entries) if math.prod(entries) <= _MOST_ENTRIES else ():
-                values = draws.to_numpy()[(..., *index)].astype(float)
-                if np.ptp(values) > 0:
-                    labels = [
-                        str(draws[dim].values[i])
-                        for dim, i in zip(draws.dims[2:], index, strict=True)
-                    ]
-                    rows.append(
-                        (
-                            name,
-                            variable + (f"[{', '.join(labels)}]" if labels else ""),
-                            *_summary(values),
-                        )
-                    )
+    rows = [
+        (name, label, *_summary(values))
+        for name in result
+        if result[name].idata is not None
+        for label, values in _scalars(result[name].idata["posterior"])
+        if np.ptp(values) > 0
+    ]
     titles = "hypothesis", "variable", "posterior mean", "sd", "95% interval"
     columns = {title: [row[i] for row in rows] for i, title in enumerate(titles)}
     return Page("Estimates, given each hypothesis", columns, ["Intervals are equal-tailed."])
+
+
+def _scalars(posterior: Any) -> Iterator[tuple[str, Any]]:
+    """The label and draws of each entry of each small variable."""
+    for variable, draws in posterior.data_vars.items():
+        entries, dims = draws.shape[2:], draws.dims[2:]
+        for index in np.ndindex(entries) if math.prod(entries) <= _MOST_ENTRIES else ():
+            labels = ", ".join(str(draws[d].values[i]) for d, i in zip(dims, index, strict=True))
+            values = draws.to_numpy()[(..., *index)].astype(float)
+            yield f"{variable}[{labels}]" if dims else variable, values
 
 
 def _summary(values: np.ndarray[Any, Any]) -> tuple[str, str, str]:

@@ -6,8 +6,8 @@ import numpy as np
 from pymc.backends.arviz import find_constants
 from pytensor.graph.traversal import ancestors
 
-from bfcompare.averaging import draws_of
 from bfcompare.errors import ModelError
+from bfcompare.results.averaging import draws_of
 from bfcompare.simulation import prior_draws
 
 if TYPE_CHECKING:
@@ -31,8 +31,7 @@ def plot(
 
     if kind not in _KINDS:
         raise ModelError(f"kind must be one of {list(_KINDS)}, not {kind!r}.")
-    table = result.summary()
-    ranked = list(table.sort_values("log_z", ascending=False, kind="stable").index)
+    table, ranked = result.summary(), result._ranked
     chosen = hypothesis or ranked[0]
     result[chosen]  # refuses an unknown name
     if kind == "probabilities":
