@@ -18,7 +18,6 @@ from bfcompare.present.pages import Displayed, Page
 from bfcompare.present.progress import progress
 from bfcompare.smc.sample import evenly_weighted
 from bfcompare.smc.work import Report, steadily
-from bfcompare.target.datatree import CHAINS, DRAWS
 from bfcompare.target.given_draws import coordinates_of, require_same_posterior
 from bfcompare.target.integrand import Array
 from bfcompare.target.reductions.symmetry import folded
@@ -161,10 +160,11 @@ def _packaged(
 ) -> tuple[Evidence, Array]:
     """The result, and its draws as points of the whole integrand."""
     problem, top, figures = prepared.problem, solution.top, dict(solution.top.figures)
-    points, statistics, stages = np.empty((0, CHAINS * DRAWS)), {}, {}
+    statistics, stages = {}, {}
     with steadily():
+        points = top.points(rng)
         if top.run and top.draws:
-            points, first_pass = top.integrand.expand(top.draws.points, rng), top.run.first_pass
+            first_pass = top.run.first_pass
             statistics = {"log_target": top.draws.log_base + top.draws.log_ratio}
             stages = {
                 "temperature": first_pass.temperatures,

@@ -2,27 +2,25 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bfcompare import reliability
 from bfcompare.errors import ModelError
 from bfcompare.hypothesis import Hypothesis, naming
+from bfcompare.integrals import Integral, eased_integral, integral
 from bfcompare.present.numbers import with_error
-from bfcompare.smc.engine import Diverged, Run, explore, integrate
-from bfcompare.smc.moves import Particles
+from bfcompare.smc.engine import Diverged
 from bfcompare.smc.refinement import Goal
 from bfcompare.smc.sample import Sample
 from bfcompare.smc.tempering import NothingPossible
 from bfcompare.smc.work import Report, steadily, unreported
-from bfcompare.target.datatree import CHAINS, DRAWS, datatree
+from bfcompare.target.datatree import datatree
 from bfcompare.target.distributions import Densities
 from bfcompare.target.integrand import Array, Integrand, posterior_integrand, prior_integrand
 from bfcompare.target.joint import Joint
-from bfcompare.target.reductions.choosing import Equivalent, easiest
 from bfcompare.target.validity import screened
 
 #: The error to aim for when none is asked for, and the largest that then counts as reliable.
@@ -45,9 +43,9 @@ class Problem:
     @property
     def known_log_z(self) -> float | None:
         """The answer, if there is nothing to integrate."""
-        density = self.whole.log_density
-        known = density.constant and not (self.prior or self.whole.parameters)
-        return float(density.value) + self.log_jacobian if known else None
+        if self.prior or self.whole.parameters:
+            return None
+        return self.whole.log_constant + self.log_jacobian
 
     def goal(self, target_mcse: float | None) -> Goal:
         """What to aim for in each integral."""
@@ -95,35 +93,6 @@ def prepare_each(hypotheses: Mapping[str, Hypothesis]) -> dict[str, Prepared]:
 
 
 @dataclass(frozen=True)
-class Integral:
-    """The log of an integral. With no parameters there is no run, and it is exact."""
-
-    log: float
-    mcse: float = 0.0
-    integrand: Any = None
-    run: Run | None = None
-    draws: Particles | None = None
-    figures: Mapping[str, float] = field(default_factory=dict)
-    problems: tuple[str, ...] = ()
-
-
-def integral(
-    integrand: Equivalent,
-    goal: Goal,
-    rng: np.random.Generator,
-    report: Report,
-    start: Sample | None = None,
-) -> Integral:
-    if not len(integrand.discrete):
-        return Integral(float(np.add(*integrand(np.empty((0, 1))))[0]), integrand=integrand)
-    run = integrate(integrand, goal, rng, report, start)
-    draws = run.draws(CHAINS, DRAWS, rng)
-    figures = reliability.figures(run, draws)
-    problems = reliability.problems(run, figures)
-    return Integral(run.weighing.log_z, run.mcse, integrand, run, draws, figures, problems)
-
-
-@dataclass(frozen=True)
 class Solution:
     top: Integral
     mass: Integral
@@ -144,7 +113,7 @@ def solve(
     goal = problem.goal(target_mcse)
     mass = prior_mass(problem, goal, rng.spawn(1)[0], report)
     try:
-        top = _top(problem.whole, goal, rng, report, posterior)
+        top = eased_integral(problem.whole, goal, rng, report, posterior)
     except NothingPossible as error:
         names = ", ".join(f'"{name}"' for name in problem.joint.likelihood)
         raise ModelError(
@@ -159,7 +128,7 @@ def solve(
             f"The prior as written has log mass {with_error(mass.log, mass.mcse)}, through "
             f"{_causes(problem.joint)}. It was renormalised, and the error includes that step."
         )
-    sampling = math.hypot(*(part.run.weighing.mcse for part in (top, mass) if part.run))
+    sampling = math.hypot(top.sampling_error, mass.sampling_error)
     if sampling > (wanted := target_mcse or DEFAULT_TARGET):
         shortfall = f"The work budget was spent with the error at {mcse:.2g}, not {wanted:g}."
         if sampling > (target_mcse or LARGEST_RELIABLE_MCSE):
@@ -168,20 +137,6 @@ def solve(
             notes.append(shortfall)
     log_z = top.log - mass.log + problem.log_jacobian
     return Solution(top, mass, log_z, mcse, tuple(problems), tuple(notes))
-
-
-def _top(
-    whole: Integrand, goal: Goal, rng: np.random.Generator, report: Report, given: Sample | None
-) -> Integral:
-    def rough_draws() -> Array:
-        return given.points if given else explore(whole, rng, report)
-
-    with steadily():
-        sampled = easiest(whole, rough_draws)
-    if given and hasattr(sampled, "reduce"):
-        return integral(sampled, goal, rng, report, given.moved_to(sampled.reduce(given.points)))
-    # An integrand that cannot take the draws has an approximation of its own to start from.
-    return integral(sampled, goal, rng, report)
 
 
 def prior_mass(

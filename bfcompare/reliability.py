@@ -9,8 +9,8 @@ from bfcompare.smc.sample import Array
 from bfcompare.target.datatree import CHAINS
 
 _REPARAMETERISE = (
-    "Non-centre hierarchical priors or narrow vague ones, or sample with pm.sample and pass the "
-    "result as bf.evidence(model, idata=...)."
+    "Narrow any vague priors, give each mode its own hypothesis with bf.restrict, or sample with "
+    "pm.sample and pass the result as bf.evidence(model, idata=...)."
 )
 
 

@@ -24,9 +24,8 @@ def prior_draws(hypothesis: Hypothesis, rng: np.random.Generator) -> xr.DataTree
     prepared = prepare(hypothesis)
     problem = replace(prepared.problem, prior=prior_integrand(prepared.problem.joint))
     mass = prior_mass(problem, problem.goal(None), rng)
-    points = mass.draws.points if mass.draws else np.empty((0, CHAINS * DRAWS))
     with np.errstate(all="ignore"):
-        return prepared.datatree(mass.integrand.complete(points, rng), rng)
+        return prepared.datatree(mass.integrand.complete(mass.points(rng), rng), rng)
 
 
 def prior_data(hypothesis: Hypothesis, count: int, rng: np.random.Generator) -> list[NDArray[Any]]:

@@ -13,7 +13,8 @@ from bfcompare.agreement import Agreement, agreement
 from bfcompare.estimation import Seed, generator_for, resolve_seed, warn_if_unreliable
 from bfcompare.exact.quadrature import log_integral_around
 from bfcompare.hypothesis import Hypothesis, as_hypotheses, naming
-from bfcompare.integration import Integral, Problem, Solution, prepare_each, solve
+from bfcompare.integrals import Integral
+from bfcompare.integration import Problem, Solution, prepare_each, solve
 from bfcompare.present.numbers import with_error
 from bfcompare.present.pages import Displayed, Page
 from bfcompare.present.progress import progress
@@ -135,7 +136,7 @@ def _by_quadrature(
     if continuous.sum() > 2:
         return None
     draws = integrand.draw(20_000, rng)
-    near = sampled.integrand.expand(sampled.draws.points, rng) if sampled.draws else draws
+    near = sampled.points(rng) if sampled.draws else draws
     combinations = _combinations(integrand, np.hstack([draws, near]))
     if combinations is None:
         return None

@@ -189,6 +189,13 @@ MODELS = {
     "custom": lambda: pm.CustomDist(
         "y", real(), dist=lambda a, size: pt.exp(pm.Normal.dist(a, size=size)), observed=POSITIVE
     ),
+    "inverse": lambda: pm.MvNormal("y", real(), tau=positive() * np.eye(3), observed=X),
+    "linear_system": lambda: pm.Normal(
+        "y",
+        X @ pt.linalg.solve(square := real(shape=(3, 3)), X[0]),
+        abs(pt.linalg.det(square)),
+        observed=REAL,
+    ),
     "sticks": lambda: pm.Categorical(
         "y", pm.StickBreakingWeights("w", alpha=positive(), K=3), observed=GROUP
     ),

@@ -10,7 +10,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
 
 from bfcompare.errors import ModelError
-from bfcompare.target.batch.tracing import Var
+from bfcompare.target.batch.operations import Var
 from bfcompare.target.distributions import IMPROPER, components, kind
 
 

@@ -15,8 +15,9 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bfcompare.target.batch.algebra import call
 from bfcompare.target.batch.expression import Expr, broadcast
+from bfcompare.target.batch.operations import Untraceable, Var
 from bfcompare.target.batch.sums import total
-from bfcompare.target.batch.tracing import Template, Tracer, Untraceable, Var
+from bfcompare.target.batch.tracing import Template, Tracer
 
 IMPROPER = {"FlatRV": "Flat", "HalfFlatRV": "HalfFlat", "ICARRV": "ICAR"}
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bfcompare.errors import ModelError
 from bfcompare.target.batch.algebra import add_all, call
-from bfcompare.target.batch.expression import Expr
+from bfcompare.target.batch.expression import Expr, ancestry
 from bfcompare.target.batch.program import Program
 from bfcompare.target.batch.quadratic import is_concave
 from bfcompare.target.batch.shortfall import shortfall
@@ -35,9 +35,7 @@ class Integrand:
         self.joint = joint
         self.parameters = joint.needed_for(factors)
         self.inputs = [parameter.coordinates for parameter in self.parameters]
-        self.discrete = np.repeat(
-            np.array([p.discrete for p in self.parameters], bool), [x.size for x in self.inputs]
-        )
+        self.discrete = self.rows_of([p for p in self.parameters if p.discrete])
         if len(self.discrete) > MAX_PARAMETERS:
             largest = max(self.parameters, key=lambda parameter: parameter.coordinates.size)
             raise ModelError(
@@ -53,20 +51,33 @@ class Integrand:
                 stand_in = _log_cauchy(parameter.coordinates)
                 base.append(stand_in)
                 ratio.append(call("subtract", parameter.log_prior, stand_in))
-        self.bases, self.log_density = base, add_all(base + ratio)
+        self._bases = base
+        self.log_ratio, self.log_density = add_all(ratio), add_all(base + ratio)
         self._base = Program([add_all(base)], self.inputs)
-        self._ratio = Program([add_all(ratio)], self.inputs)
+        self._ratio = Program([self.log_ratio], self.inputs)
         self.cost = self._base.cost + self._ratio.cost
         self.foreign = self._base.foreign or self._ratio.foreign
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """The log base and log ratio; either may be NaN or infinite."""
-        (base,) = self._base(points.T)
+        base = self.log_base(points)
         if self.foreign and not (possible := np.isfinite(base)).all():
             ratio = np.full(len(base), -np.inf)
             ratio[possible] = self._ratio(points.T[possible])[0]
             return base, ratio
         return base, self._ratio(points.T)[0]
+
+    def log_base(self, points: Array) -> Array:
+        return self._base(points.T)[0]
+
+    def base_without(self, parameters: Sequence[Parameter]) -> Program | None:
+        """The log base of the other parameters, unless it depends on these."""
+        kept = {
+            p: x for p, x in zip(self.parameters, self._bases, strict=True) if p not in parameters
+        }
+        if not {p.coordinates for p in parameters}.isdisjoint(ancestry(kept.values())):
+            return None
+        return Program([add_all(list(kept.values()))], [p.coordinates for p in kept])
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Draws from the base, which are only a start: the engine does not need them exact."""
@@ -74,6 +85,11 @@ class Integrand:
         for parameter, sampler in zip(self.parameters, self._samplers, strict=True):
             blocks.append(_drawn(parameter, sampler, np.vstack(blocks), rng))
         return np.vstack(blocks)
+
+    @property
+    def log_constant(self) -> float:
+        """Its value, if it has no parameters."""
+        return float(self.log_density.value)
 
     @property
     def footprint(self) -> int:
@@ -94,6 +110,11 @@ class Integrand:
         other = copy.copy(self)
         other._ratio, other.relaxed = Program([call("multiply", slope, -1e30)], self.inputs), None
         return other
+
+    def rows_of(self, parameters: Sequence[Parameter]) -> NDArray[np.bool_]:
+        """Which rows of a table of points belong to these parameters."""
+        chosen = np.array([p in parameters for p in self.parameters], dtype=bool)
+        return np.repeat(chosen, [x.size for x in self.inputs])
 
     def reduce(self, points: Array) -> Array:
         """Points of the whole integrand as points of this one, which is the whole."""
@@ -129,6 +150,13 @@ def posterior_integrand(joint: Joint) -> Integrand:
 def prior_integrand(joint: Joint) -> Integrand:
     """Only the part of the prior whose mass is in doubt; it has no parameters if none is."""
     return Integrand(joint, list(joint.constraints.values()))
+
+
+def is_plainly_possible(integrand: Any) -> bool:
+    """Whether a few draws from the base are enough to find a point with some density."""
+    count = int(np.clip(1e6 / (integrand.cost + 1), 32, 512))
+    points = integrand.draw(count, np.random.default_rng(0))
+    return bool(np.isfinite(np.add(*integrand(points))).any())
 
 
 def _sampler(parameter: Parameter, parents: Sequence[Expr]) -> Program | None:

@@ -105,7 +105,7 @@ def _is_fault(term: Expr, trace: Values) -> bool:
 
 def _is_rounding(origin: Expr, trace: Values) -> bool:
     undefined = np.isnan(trace[origin])
-    if origin.op in ("cholesky", "solve", "check", "gammaln") or not undefined.any():
+    if origin.op in ("cholesky", "solve", "inverse", "check", "gammaln") or not undefined.any():
         return True
     small = (np.abs(trace[arg]) < _ROUNDING for arg in origin.args)
     return origin.elementwise and any((undefined & tiny).any() for tiny in small)

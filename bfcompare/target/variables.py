@@ -22,13 +22,15 @@ from pytensor.tensor.random.type import RandomType
 from bfcompare.target.batch import foreign
 from bfcompare.target.batch.algebra import call, cast
 from bfcompare.target.batch.expression import Expr, broadcast, constant, placeholder, widest
+from bfcompare.target.batch.operations import Untraceable, Var
 from bfcompare.target.batch.sums import total
-from bfcompare.target.batch.tracing import Template, Untraceable, Var
+from bfcompare.target.batch.tracing import Template
 from bfcompare.target.checks import require_no_atoms
 from bfcompare.target.distributions import (
     Densities,
     components,
     is_normalised,
+    is_plain,
     kind,
     random_sources,
 )
@@ -51,6 +53,8 @@ class Parameter:
     #: From a value back to its coordinates, for a variable that was read as written.
     locate: Callable[[Expr], Expr] | None = None
     discrete: bool = False
+    #: Every value that an entry can take, if they are finite in number and known.
+    support: range = range(0)
     #: Whether `log_prior` is known to integrate to one.
     normalised: bool = True
     #: Whether it is a gap in a multivariate observation, whose density is all in the likelihood.
@@ -157,13 +161,29 @@ def _non_centred(
 def _discrete(
     rv: Var, shape: tuple[int, ...], draw: Expr | None, densities: Densities
 ) -> Parameter:
-    typical = broadcast(densities.trace(support_point(rv)), shape)
+    typical = broadcast(constant(densities.trace(support_point(rv)).value), shape)
     coordinates = _coordinates(typical)
     proposed = cast(coordinates, widest(rv.dtype))
     log_prior = densities.log_density(rv, proposed)
     # An impossible value has no weight, but it must not reach an index or a user's function.
     value = call("where", call("greater", log_prior, -np.inf), proposed, typical)
-    return Parameter("", coordinates, value, log_prior, draw, lambda x: x, discrete=True)
+    support = _support(rv, densities)
+    return Parameter(
+        "", coordinates, value, log_prior, draw, lambda x: x, discrete=True, support=support
+    )
+
+
+def _support(rv: Var, densities: Densities) -> range:
+    match kind(rv), densities.parameters(rv) if is_plain(rv.owner.op) else ():
+        case "BernoulliRV", _:
+            return range(2)
+        case "CategoricalRV", (p,):
+            return range(p.shape[-1])
+        case "DiscreteUniformRV", (low, high) if low.constant and high.constant:
+            return range(int(low.value.min()), int(high.value.max()) + 1)
+        case "BinomialRV", (trials, _) if trials.constant:
+            return range(int(trials.value.max()) + 1)
+    return range(0)
 
 
 def _transformed(

@@ -12,11 +12,14 @@ from typing import Any
 import numpy as np
 
 from bfcompare.errors import ModelError
-from bfcompare.integration import Integral, Problem, solve
+from bfcompare.integrals import Integral, log_sum
+from bfcompare.integration import Problem, solve
 from bfcompare.smc.carrying import Carried, carry
 from bfcompare.smc.sample import resample
+from bfcompare.smc.work import steadily
 from bfcompare.target.integrand import Array, Integrand
 from bfcompare.target.reductions.choosing import easiest
+from bfcompare.target.reductions.strata import strata
 
 
 @dataclass(frozen=True)
@@ -36,41 +39,40 @@ def failure(error: Exception) -> Reading:
 
 @dataclass(frozen=True)
 class Trail:
-    """What one integral leaves for the next."""
+    """What one integral leaves for the next. One with nothing to sample carries nothing."""
 
     integrand: Any
-    carried: Carried
-
-    @property
-    def log(self) -> float:
-        return self.carried.weighing.log_z
-
-    @property
-    def mcse(self) -> float:
-        return self.carried.weighing.mcse
+    log: float
+    mcse: float = 0.0
+    carried: Carried | None = None
 
     def followed_by(
         self, whole: Integrand, target: float, rng: np.random.Generator
     ) -> "Trail | None":
         """The integral of a neighbour, made easier in the same way that this one was."""
+        if not len(whole.discrete):
+            return Trail(whole, whole.log_constant)
+        if not (before := self.carried):
+            return None
 
         def rough_draws() -> Array:
-            sample = self.carried.weighing.sample()
+            sample = before.weighing.sample()
             return self.integrand.expand(sample.points[:, resample(sample.weights, 256, rng)], rng)
 
         integrand = whole if isinstance(self.integrand, Integrand) else easiest(whole, rough_draws)
         if type(integrand) is not type(self.integrand) or not _alike(integrand, self.integrand):
             return None
-        carried = carry(integrand, self.carried, target, rng)
-        return Trail(integrand, carried) if carried else None
+        if not (carried := carry(integrand, before, target, rng)):
+            return None
+        return Trail(integrand, carried.weighing.log_z, carried.weighing.mcse, carried)
 
 
 @dataclass(frozen=True)
 class Step:
     reading: Reading
     problem: Problem | None = None
-    top: Trail | None = None
-    mass: Trail | None = None
+    #: One for each stratum of the posterior, and last one for the prior's mass if it is in doubt.
+    trails: Sequence[Trail] = ()
     #: How many points may follow before the next check.
     reach: int = 0
 
@@ -108,32 +110,41 @@ def from_prior(
         solution = solve(point, target_mcse, rng)
     except ModelError as error:
         return Step(failure(error))
-    run = solution.top.run
     problem = "".join(solution.problems[:1])
     reading = Reading(solution.log_z, solution.mcse, problem, exact=not solution.mcse)
-    reach = 0 if solution.problems or not run else 8 if run.first_pass.rugged else 49
-    return Step(reading, point, _trail(solution.top), _trail(solution.mass), reach)
+    tops = solution.top.parts or (solution.top,)
+    rugged = any(top.run.first_pass.rugged for top in tops if top.run)
+    parts = (*tops, solution.mass) if point.prior else tops
+    reach = 0 if problem or not solution.top.run else 8 if rugged else 49
+    return Step(reading, point, list(map(_trail, parts)), reach)
 
 
-def _trail(integral: Integral) -> Trail | None:
-    run = integral.run
-    return Trail(integral.integrand, Carried(run.weighing, run.plan.reference)) if run else None
+def _trail(integral: Integral) -> Trail:
+    carried = Carried(run.weighing, run.plan.reference) if (run := integral.run) else None
+    return Trail(integral.integrand, integral.log, integral.mcse, carried)
 
 
 def _carried(
     step: Step, point: Problem | Reading, target_mcse: float | None, rng: np.random.Generator
 ) -> Step | None:
-    if isinstance(point, Reading) or not (step.problem and step.top):
+    if isinstance(point, Reading) or not step.problem:
         return None
-    if not _alike(point.whole, step.problem.whole) or bool(point.prior) != bool(step.mass):
+    if not _alike(point.whole, step.problem.whole) or bool(point.prior) != bool(step.problem.prior):
         return None
-    target = point.goal(target_mcse).mcse
-    top = step.top.followed_by(point.whole, target, rng)
-    mass = step.mass.followed_by(point.prior, target, rng) if step.mass and point.prior else None
-    if not top or bool(mass) != bool(step.mass):
-        return None
-    log_z = top.log - (mass.log if mass else 0) + point.log_jacobian
-    return Step(Reading(log_z, math.hypot(top.mcse, mass.mcse if mass else 0)), point, top, mass)
+    trails, target = [], point.goal(target_mcse).mcse
+    with steadily():
+        tops = strata(point.whole)
+        integrands = [*tops, point.prior] if point.prior else tops
+        if len(integrands) != len(step.trails):
+            return None
+        for trail, integrand in zip(step.trails, integrands, strict=True):
+            if not (following := trail.followed_by(integrand, target, rng)):
+                return None
+            trails.append(following)
+    log, mcse = log_sum(*zip(*((t.log, t.mcse) for t in trails[: len(tops)]), strict=True))
+    if point.prior:
+        log, mcse = log - trails[-1].log, math.hypot(mcse, trails[-1].mcse)
+    return Step(Reading(log + point.log_jacobian, mcse), point, trails)
 
 
 def _alike(a: Any, b: Any) -> bool:

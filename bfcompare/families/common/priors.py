@@ -16,7 +16,8 @@ from pytensor.graph.traversal import ancestors
 from bfcompare.errors import ModelError
 from bfcompare.exact.priors import Known
 from bfcompare.target.batch.expression import Expr
-from bfcompare.target.batch.tracing import Tracer, Untraceable
+from bfcompare.target.batch.operations import Untraceable
+from bfcompare.target.batch.tracing import Tracer
 from bfcompare.target.distributions import random_sources
 
 UNKNOWN = Known("unknown", ())

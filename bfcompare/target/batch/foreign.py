@@ -45,11 +45,15 @@ def each_particle(function: Callable[[list[Any]], Sequence[Any]], args: list[Any
     ends = np.cumsum([0] + [example.size for example in examples])
 
     def kernel(*batches: Array) -> Array:
-        results = np.full((len(batches[0]), ends[-1]), np.nan)
+        with warnings.catch_warnings(action="ignore"):  # a solver may protest far out in the prior
+            return table(batches)
+
+    def table(batches: Sequence[Array]) -> Array:
+        results = np.full((max(map(len, batches)), ends[-1]), np.nan)
         values = fixed.copy()
         for particle, row in enumerate(results):
             for position, batch in zip(varying, batches, strict=True):
-                values[position] = batch[particle, ...]
+                values[position] = batch[particle % len(batch), ...]
             try:
                 outputs = function(values)
             except (ArithmeticError, ValueError):
@@ -91,7 +95,11 @@ def draw(op: RandomVariable, size: Expr | None, parameters: Sequence[Expr]) -> E
     def kernel(generators: Array, *values: Array) -> Array:
         rng, count = generators[0] or np.random.default_rng(0), len(generators)
         try:
-            if op.name == "dirichlet":  # PyTensor draws these one at a time
+            # PyTensor draws these two one at a time.
+            if op.name == "categorical":
+                below = values[0][..., :-1].cumsum(axis=-1)
+                return (below < rng.random((count, *shape, 1))).sum(axis=-1)
+            if op.name == "dirichlet":
                 drawn = rng.standard_gamma(values[0], (count, *shape, *support))
                 return drawn / drawn.sum(axis=-1, keepdims=True)
             drawn = np.asarray(op.rng_fn(rng, *values, (count, *shape)), dtype=widest(op.dtype))

@@ -106,6 +106,20 @@ def cholesky(x: Array) -> Array:
     return result
 
 
+def inverse(matrix: Array) -> Array:
+    return solve(matrix, np.eye(matrix.shape[-1]))
+
+
+def solve(matrix: Array, b: Array) -> Array:
+    """For stacks of matrices and of right-hand-side columns; NaN where a matrix is singular."""
+    try:
+        return np.linalg.solve(matrix, b)
+    except np.linalg.LinAlgError:
+        singular = (np.linalg.slogdet(matrix).sign == 0)[..., None, None]
+    safe = np.where(singular, np.eye(matrix.shape[-1]), matrix)
+    return np.where(singular, np.nan, np.linalg.solve(safe, b))
+
+
 def solve_lower(matrix: Array, b: Array) -> Array:
     """Forward substitution, for stacks of matrices and of right-hand-side columns."""
     stack = np.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])

@@ -1,4 +1,4 @@
-"""Matrix products and triangular solves, as one large product wherever a side is constant."""
+"""Matrix products and solves, as one large product wherever a side is constant."""
 
 import numpy as np
 
@@ -25,6 +25,13 @@ def product(a: Expr, b: Expr) -> Expr:
     if a.shape[-1] == 1:
         return call("multiply", a, b)
     return apply("matmul", np.matmul, [a, b], finite=a.finite and b.finite)
+
+
+def solve(matrix: Expr, b: Expr, *, b_ndim: int) -> Expr:
+    if b_ndim == 1:
+        solved = solve(matrix, reshape(b, (*b.shape, 1)), b_ndim=2)
+        return reshape(solved, solved.shape[:-1])
+    return apply("solve", kernels.solve, [matrix, b])
 
 
 def solve_triangular(matrix: Expr, b: Expr, *, lower: bool, b_ndim: int) -> Expr:

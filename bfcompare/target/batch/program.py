@@ -154,4 +154,6 @@ def _cost(node: Expr) -> float:
         return node.size * (0.2 + 0.04 * node.args[0].size)
     if node.op == "cholesky":
         return node.size * (3 + 0.02 * node.shape[-1])
+    if node.op in ("inverse", "det"):
+        return node.args[0].size * (20 + 0.1 * node.args[0].shape[-1])
     return max(node.size, node.args[0].size) * _COSTS.get(node.op, 0.4)

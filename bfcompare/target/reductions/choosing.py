@@ -5,16 +5,19 @@ from collections.abc import Callable
 from bfcompare.target.integrand import Array, Integrand
 from bfcompare.target.reductions.collapsing import Collapsed, collapsed
 from bfcompare.target.reductions.recentring import Recentred, recentred
+from bfcompare.target.reductions.summing import Summed, summed
 from bfcompare.target.reductions.symmetry import Folded, folded
 from bfcompare.target.reductions.whitening import Whitened, whitened
 
 #: Each has the whole integrand's integral, and `expand` turns its draws into the whole's.
-type Equivalent = Integrand | Folded | Collapsed | Whitened | Recentred
+type Equivalent = Integrand | Summed | Folded | Collapsed | Whitened | Recentred
 
 
 def easiest(whole: Integrand, rough_draws: Callable[[], Array]) -> Equivalent:
     """The integrand that is easiest to sample. `rough_draws` is called only if it is needed."""
     if len(whole.discrete) < 2:
         return whole
+    if smaller := summed(whole):
+        return folded(whole, smaller) or smaller
     reduced = folded(whole) or collapsed(whole) or whitened(whole)
     return reduced or recentred(whole, rough_draws) or whole

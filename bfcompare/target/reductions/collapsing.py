@@ -26,7 +26,7 @@ class Collapsed:
     def __call__(self, points: Array) -> tuple[Array, Array]:
         size = self._block.size
         mode, log_jacobian = self._block.place(points, np.zeros((size, points.shape[1])))
-        (base,) = self._block.base(points.T)
+        base = self._block.log_base(points)
         return base, np.add(*self._whole(mode)) + log_jacobian + size / 2 * np.log(2 * np.pi) - base
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from bfcompare.target.batch.algebra import add_all
-from bfcompare.target.batch.expression import Expr, ancestry
+from bfcompare.target.batch.expression import Expr
 from bfcompare.target.batch.program import Program
 from bfcompare.target.batch.quadratic import cut_at, effects, fixed_parts
 from bfcompare.target.integrand import Array, Integrand
@@ -37,16 +36,9 @@ class Conditional:
         inner = [p.coordinates for p in whole.parameters if p in block]
         outer = [p.coordinates for p in whole.parameters if p not in block]
         #: Which of the whole integrand's rows are the block's.
-        self.rows = np.repeat(
-            [p in block for p in whole.parameters], [x.size for x in whole.inputs]
-        )
+        self.rows = whole.rows_of(block)
         self.size = int(self.rows.sum())
-        bases = [
-            term for p, term in zip(whole.parameters, whole.bases, strict=True) if p not in block
-        ]
-        self._hyperprior_is_free = set(inner).isdisjoint(ancestry(bases))
-        #: The log prior of the others.
-        self.base = Program([add_all(bases)] * self._hyperprior_is_free, outer)
+        self._base = whole.base_without(block)
 
         fixed = fixed_parts(residual, inner)
         self._switched = any(x.probe.dtype.kind != "f" for x in fixed)
@@ -66,7 +58,12 @@ class Conditional:
 
     @property
     def usable(self) -> bool:
-        return self._hyperprior_is_free and self.cost < _MOST_WORK
+        return self._base is not None and self.cost < _MOST_WORK
+
+    def log_base(self, others: Array) -> Array:
+        """The log prior of the other parameters."""
+        assert self._base
+        return self._base(others.T)[0]
 
     def place(self, others: Array, noise: Array) -> tuple[Array, Array]:
         """Whole points, with the block at its mode plus scaled noise, and the log Jacobian."""

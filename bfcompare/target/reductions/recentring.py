@@ -42,7 +42,7 @@ class Recentred:
     def __call__(self, points: Array) -> tuple[Array, Array]:
         others, noise = points[~self._block.rows], points[self._block.rows]
         full, log_jacobian = self._block.place(others, noise)
-        (base,) = self._block.base(others.T)
+        base = self._block.log_base(others)
         base -= 0.5 * (np.square(noise) + np.log(2 * np.pi)).sum(axis=0)
         return base, np.add(*self._whole(full)) + log_jacobian - base
 
@@ -71,6 +71,8 @@ def recentred(integrand: Integrand, explore: Callable[[], Array]) -> Recentred |
     draws = explore()
     (values,) = Program([effect], integrand.inputs)(draws.T)
     centre, spread, typical = values.mean(axis=0), values.std(axis=0), np.median(draws, axis=1)
+    if not (spread > 0).all():  # an effect that is switched off has no curvature to measure
+        return None
     given_effects, stand_ins = cut_at(rest, parts)
     program = Program([given_effects], [*stand_ins, *integrand.inputs])
 

@@ -1,23 +1,28 @@
 """Integrate over one labelling of a mixture's components instead of all K! of them.
 
 A sampler that finds 23 of 24 mirror-image modes is wrong by 4% and cannot tell. Where relabelling
-leaves the density unchanged, the integral is K! times that over the region where one parameter is
-in order.
+leaves the likelihood unchanged, the integral is that over the region where one parameter is in
+order, with the prior summed over every labelling: K! times the prior, if that is unchanged too.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bfcompare.target.batch import kernels
 from bfcompare.target.batch.expression import Expr, ancestry
 from bfcompare.target.batch.program import Program
 from bfcompare.target.batch.quadratic import degrees
 from bfcompare.target.integrand import Array, Integrand
+from bfcompare.target.reductions.summing import Summed
 from bfcompare.target.variables import Parameter
 
-MAX_LABELS = 12
+#: The most labels to fold, and the most if the prior has to be evaluated for every labelling.
+MAX_LABELS, MAX_UNEQUAL_LABELS = 12, 5
 
 
 @dataclass(frozen=True)
@@ -55,71 +60,101 @@ class _Symmetry:
 
 
 class Folded:
-    """An integrand cut down to one labelling, and scaled up to match."""
+    """An integrand cut down to one labelling, whose base has the mass of them all."""
 
     relaxed, unimodal = None, False
 
-    def __init__(self, whole: Integrand, symmetry: _Symmetry) -> None:
-        self._whole, self._symmetry = whole, symmetry
-        self.discrete, self.cost, self.foreign = whole.discrete, whole.cost, whole.foreign
+    def __init__(self, inner: Integrand | Summed, symmetry: _Symmetry, exchangeable: bool) -> None:
+        self._inner, self._symmetry = inner, symmetry
+        self.discrete, self.cost, self.foreign = inner.discrete, inner.cost, inner.foreign
+        self._orders = None
+        if not exchangeable:
+            self._orders = np.array(list(permutations(range(symmetry.labels)))).T
+            self.cost += 15 * len(self.discrete) * self._orders.shape[1]
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
-        base, ratio = self._whole(points)
+        base, ratio = self._inner(points)
+        if self._orders is None:
+            base += math.lgamma(self._symmetry.labels + 1)
+        else:
+            base = kernels.logsumexp(self._bases(points, self._orders), (0,))
         in_order = (np.diff(self._symmetry.key(points), axis=0) > 0).all(axis=0)
-        return np.where(in_order, base + math.lgamma(self._symmetry.labels + 1), -np.inf), ratio
+        return np.where(in_order, base, -np.inf), ratio
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.reduce(self._whole.draw(count, rng))
+        return self._in_order(self._inner.draw(count, rng))
 
     def reduce(self, points: Array) -> Array:
-        return self._symmetry.relabel(points, self._symmetry.key(points).argsort(axis=0))
+        return self._in_order(self._inner.reduce(points))
 
     def expand(self, points: Array, rng: np.random.Generator) -> Array:
         """Unfold, so that the draws are from the posterior of the model as written."""
-        order = rng.random((self._symmetry.labels, points.shape[1])).argsort(axis=0)
-        return self._symmetry.relabel(points, order)
+        if self._orders is None:
+            order = rng.random((self._symmetry.labels, points.shape[1])).argsort(axis=0)
+        else:
+            bases = self._bases(points, self._orders)
+            order = self._orders[:, (bases + rng.gumbel(size=bases.shape)).argmax(axis=0)]
+        return self._inner.expand(self._symmetry.relabel(points, order), rng)
+
+    def _in_order(self, points: Array) -> Array:
+        return self._symmetry.relabel(points, self._symmetry.key(points).argsort(axis=0))
+
+    def _bases(self, points: Array, orders: NDArray[np.int64]) -> Array:
+        """The log base, with a row for each labelling."""
+        relabelled = (self._symmetry.relabel(points, order[:, None]) for order in orders.T)
+        return np.array(list(map(self._inner.log_base, relabelled)))
 
 
-def folded(integrand: Integrand) -> Folded | None:
-    """Fold the integrand if permuting some axis of its parameters changes nothing."""
-    lengths = {n for p in integrand.parameters for n in p.value.shape if 1 < n <= MAX_LABELS}
-    if not lengths or integrand.relaxed or integrand.foreign:
+def folded(whole: Integrand, inner: Integrand | Summed | None = None) -> Folded | None:
+    """Fold an integrand, or its remainder, if the likelihood ignores the order along an axis."""
+    inner = inner or whole
+    lengths = {n for p in inner.parameters for n in p.value.shape if 1 < n <= MAX_LABELS}
+    if not lengths or whole.relaxed or whole.foreign:
         return None
-    points = integrand.draw(24, np.random.default_rng(0))
-    expected = np.add(*integrand(points))
-    points, expected = points[:, np.isfinite(expected)], expected[np.isfinite(expected)]
-    if len(expected) < 12:
+    rng = np.random.default_rng(0)
+    points = inner.draw(24, rng)
+    points = points[:, np.isfinite(np.add(*inner(points)))]
+    if points.shape[1] < 12:
         return None
-    starts = np.cumsum([0] + [x.size for x in integrand.inputs]).tolist()
+    base, ratio = inner(points)
     for labels in sorted(lengths, reverse=True):
-        parts = (
-            _labelled(p, at, labels) for p, at in zip(integrand.parameters, starts, strict=False)
-        )
-        members = integrand.discrete & ((points >= 0) & (points < labels)).all(axis=1)
-        symmetry = _Symmetry(labels, [part for part in parts if part], np.flatnonzero(members))
+        if not (symmetry := _symmetry(inner.parameters, points, labels)).labelled:
+            continue
         # A swap and a rotation generate every permutation.
         generators = np.array([[1, 0, *range(2, labels)], np.roll(range(labels), 1)])[..., None]
-        moved = [symmetry.relabel(points, order) for order in generators]
-        if symmetry.labelled and all(
-            np.abs(np.add(*integrand(x)) - expected).max() < 1e-7
-            and _alike_throughout(integrand, points[:, :1], x[:, :1])
-            for x in moved
-        ):
-            return Folded(integrand, symmetry)
+        moved = np.array([inner(symmetry.relabel(points, order)) for order in generators])
+        exchangeable = bool(np.abs(moved.sum(axis=1) - base - ratio).max() < 1e-7)
+        if not exchangeable:
+            same_likelihood = np.abs(moved[:, 1] - ratio).max() < 1e-7
+            if not same_likelihood or labels > MAX_UNEQUAL_LABELS or whole.unimodal:
+                continue
+        full = inner.expand(points, rng)
+        point, relabel = full[:, :1], _symmetry(whole.parameters, full, labels).relabel
+        density = whole.log_density if exchangeable else whole.log_ratio
+        if all(_alike_throughout(whole, density, point, relabel(point, g)) for g in generators):
+            return Folded(inner, symmetry, exchangeable)
     return None
 
 
-def _alike_throughout(integrand: Integrand, point: Array, relabelled: Array) -> bool:
+def _symmetry(parameters: Sequence[Parameter], points: Array, labels: int) -> _Symmetry:
+    """What a permutation of this many labels would have to move."""
+    sizes = [parameter.coordinates.size for parameter in parameters]
+    starts = np.cumsum([0, *sizes]).tolist()
+    parts = (_labelled(p, at, labels) for p, at in zip(parameters, starts, strict=False))
+    discrete = np.repeat([parameter.discrete for parameter in parameters], sizes)
+    members = discrete & ((points >= 0) & (points < labels)).all(axis=1)
+    return _Symmetry(labels, [part for part in parts if part], np.flatnonzero(members))
+
+
+def _alike_throughout(integrand: Integrand, density: Expr, point: Array, relabelled: Array) -> bool:
     """Whether every step of the density, not just its value, is the same up to order.
 
     Equal values could be luck: an asymmetry may be flat, or underflow, where the prior is likely.
     """
-    program = Program([integrand.log_density], integrand.inputs)
+    program = Program([density], integrand.inputs)
     a, b = program.trace(point.T), program.trace(relabelled.T)
     simplexes = [p for p in integrand.parameters if p.coordinates.size < p.value.size]
-    degree = degrees(
-        integrand.log_density, [p.coordinates for p in integrand.parameters if not p.discrete]
-    )
+    degree = degrees(density, [p.coordinates for p in integrand.parameters if not p.discrete])
     # A simplex's coordinates single out its last entry, though its value and density do not.
     exempt = set(ancestry(x for p in simplexes for x in (p.value, p.log_prior)))
 
@@ -129,6 +164,7 @@ def _alike_throughout(integrand: Integrand, point: Array, relabelled: Array) -> 
             np.subtract(*(trace[x] for x in node.args)) if compares else trace[node], axis=None
         )
 
+    exempt |= {p.value for p in integrand.parameters if p.discrete}  # these are the labels
     nodes = (node for node in degree if degree[node] and node not in exempt)
     return all(
         np.allclose(entries(x, a), entries(x, b), 1e-7, 1e-10, equal_nan=True) for x in nodes

@@ -1,0 +1,123 @@
+"""One integral: made as easy as it can be, sampled, and judged."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bfcompare import reliability
+from bfcompare.smc.engine import Run, explore, integrate
+from bfcompare.smc.moves import Particles
+from bfcompare.smc.refinement import Goal
+from bfcompare.smc.sample import Array, Sample, normalised, resample
+from bfcompare.smc.work import Report, steadily
+from bfcompare.target.datatree import CHAINS, DRAWS
+from bfcompare.target.integrand import Integrand
+from bfcompare.target.reductions.choosing import Equivalent, easiest
+from bfcompare.target.reductions.strata import in_whole, strata
+
+#: A stratum with a smaller share could be a hundred times its estimate, and add only 1%.
+_NEGLIGIBLE = 1e-4
+
+
+@dataclass(frozen=True)
+class Integral:
+    """The log of an integral. With no parameters there is no run, and it is exact."""
+
+    log: float
+    mcse: float = 0.0
+    #: The part of `mcse` that more draws would shrink.
+    sampling_error: float = 0.0
+    integrand: Any = None
+    run: Run | None = None
+    draws: Particles | None = None
+    figures: Mapping[str, float] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()
+    #: The integrals that it is the sum of, if any. `run` is then that of the largest.
+    parts: tuple["Integral", ...] = ()
+
+    def points(self, rng: np.random.Generator) -> Array:
+        """The draws, as points of the integrand before it was made easier."""
+        if not self.draws:
+            return np.empty((0, CHAINS * DRAWS))
+        return self.integrand.expand(self.draws.points, rng)
+
+
+def integral(
+    integrand: Equivalent,
+    goal: Goal,
+    rng: np.random.Generator,
+    report: Report,
+    start: Sample | None = None,
+) -> Integral:
+    """Of an integrand as it stands."""
+    if isinstance(integrand, Integrand) and not integrand.parameters:
+        return Integral(integrand.log_constant, integrand=integrand)
+    run = integrate(integrand, goal, rng, report, start)
+    draws = run.draws(CHAINS, DRAWS, rng)
+    figures = reliability.figures(run, draws)
+    problems = reliability.problems(run, figures)
+    log, error = run.weighing.log_z, run.weighing.mcse
+    return Integral(log, run.mcse, error, integrand, run, draws, figures, problems)
+
+
+def eased_integral(
+    whole: Integrand, goal: Goal, rng: np.random.Generator, report: Report, given: Sample | None
+) -> Integral:
+    """By the easiest route, starting from the `given` posterior draws if there are any."""
+    with steadily():
+        parts = [whole] if given else strata(whole)
+    if len(parts) == 1:
+        return _reduced(whole, goal, rng, report, given)
+    found = [_reduced(part, replace(goal, generous=False), rng, report, None) for part in parts]
+    with steadily():
+        points = [in_whole(whole, p, f.points(rng), rng) for p, f in zip(parts, found, strict=True)]
+        return _summed(whole, found, points, rng)
+
+
+def log_sum(logs: Sequence[float], errors: Sequence[float]) -> tuple[float, float]:
+    """The log of a sum of independent estimates, and its error."""
+    return float(np.logaddexp.reduce(logs)), math.hypot(*normalised(np.array(logs)) * errors)
+
+
+def _reduced(
+    whole: Integrand, goal: Goal, rng: np.random.Generator, report: Report, given: Sample | None
+) -> Integral:
+    def rough_draws() -> Array:
+        return given.points if given else explore(whole, rng, report)
+
+    with steadily():
+        sampled = easiest(whole, rough_draws)
+    if given and hasattr(sampled, "reduce"):
+        return integral(sampled, goal, rng, report, given.moved_to(sampled.reduce(given.points)))
+    # An integrand that cannot take the draws has an approximation of its own to start from.
+    return integral(sampled, goal, rng, report)
+
+
+def _summed(
+    whole: Integrand, parts: list[Integral], points: list[Array], rng: np.random.Generator
+) -> Integral:
+    logs = [part.log for part in parts]
+    log, mcse = log_sum(logs, [part.mcse for part in parts])
+    _, sampling_error = log_sum(logs, [part.sampling_error for part in parts])
+    shares = normalised(np.array(logs))
+    chosen = np.hstack([rng.permutation(resample(shares, DRAWS, rng)) for _ in range(CHAINS)])
+    mixed = np.empty(points[0].shape)
+    for index, own in enumerate(points):
+        np.copyto(mixed, own, where=chosen == index)
+    draws = Particles(mixed, *whole(mixed))
+    ranked = sorted(parts, key=lambda part: -part.log)
+    problems = dict.fromkeys(p for part in ranked if _may_matter(part, log) for p in part.problems)
+    main = next((part for part in ranked if part.run), ranked[0])
+    return Integral(
+        log, mcse, sampling_error, whole, main.run, draws, main.figures, (*problems,), (*parts,)
+    )
+
+
+def _may_matter(part: Integral, log_total: float) -> bool:
+    if part.run and part.run.first_pass.last.temperature < 1:
+        return True
+    highest = part.log + max(part.figures.get("bridge_difference", 0), 0)
+    return highest > log_total + math.log(_NEGLIGIBLE)

@@ -1,0 +1,121 @@
+"""Split a log density into terms that each depend on one entry of an array, where it can be."""
+
+from collections.abc import Collection
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfcompare.target.batch.algebra import call, cast
+from bfcompare.target.batch.expression import (
+    MOVES,
+    Expr,
+    ancestry,
+    broadcast,
+    concatenate,
+    constant,
+    flatten,
+    positions,
+    reshape,
+    take,
+)
+
+#: For each entry of an expression, the first entry of the array that it depends on, and the last
+#: one negated, along a leading axis. Both are infinite if there is none, so minima combine them.
+Span = NDArray[Any]
+
+_REDUCTIONS = {"sum", "prod", "all", "any", "max", "min", "logsumexp"}
+
+
+class Entangled(Exception):
+    """Some term depends on several entries."""
+
+
+def separated(log_density: Expr, arrays: Collection[Expr]) -> tuple[Expr, NDArray[np.int64]]:
+    """Terms that sum to the log density, and the entry of the `arrays` that each depends on.
+
+    The arrays have one shape, and count as one. A term that is free of them goes with entry 0.
+    """
+    spans = _spans(log_density, arrays)
+    terms, owners = [], []
+
+    def apart(x: Expr) -> bool:
+        return bool((spans[x][0] >= -spans[x][1]).all())
+
+    def keep(x: Expr, term: Expr) -> None:
+        terms.append(flatten(term))
+        owners.append(np.nan_to_num(np.broadcast_to(spans[x][0], term.shape), posinf=0).ravel())
+
+    def require(valid: Expr) -> None:
+        if apart(valid):
+            keep(valid, call("where", cast(valid, np.dtype(bool)), 0.0, -np.inf))
+        elif valid.op in ("bitwise_and", "all", "concatenate", "reshape"):
+            for part in valid.args:
+                require(part)
+        else:
+            raise Entangled
+
+    def add(x: Expr, weight: Expr) -> None:
+        """Keep the entries of ``weight * x``."""
+        match x.op, x.args:
+            case _ if apart(x):
+                keep(x, call("multiply", x, weight))
+            case "add" | "subtract", (a, b):
+                weight = broadcast(weight, np.broadcast_shapes(weight.shape, x.shape))
+                add(a, weight)
+                add(b, weight if x.op == "add" else call("negative", weight))
+            case "multiply", (a, b) if np.isinf(spans[a]).all() or np.isinf(spans[b]).all():
+                a, b = (b, a) if np.isinf(spans[a]).all() else (a, b)
+                add(a, call("multiply", weight, b))
+            case "true_divide", (a, b) if np.isinf(spans[b]).all():
+                add(a, call("true_divide", weight, b))
+            case "check", (a, valid):
+                add(a, weight)
+                require(valid)
+            case "where", (valid, a, wall) if x.size == 1 and _is_wall(wall, weight):
+                add(a, weight)
+                require(valid)
+            case "reshape", (a,) if weight.size in (1, x.size):
+                add(a, reshape(weight, a.shape if weight.size > 1 else ()))
+            case "linear", (a,) if x.size == weight.size == 1:
+                add(a, call("multiply", reshape(weight, ()), constant(x.detail[0][0])))
+            case _:
+                raise Entangled
+
+    add(log_density, constant(1.0))
+    entries = np.concatenate(owners).astype(np.int64)
+    order = np.argsort(entries, kind="stable")
+    return take(concatenate(terms), order), entries[order]
+
+
+def _is_wall(x: Expr, weight: Expr) -> bool:
+    return x.constant and weight.positive and x.value.item() == -np.inf
+
+
+def _spans(output: Expr, arrays: Collection[Expr]) -> dict[Expr, Span]:
+    spans: dict[Expr, Span] = {}
+    for node in ancestry([output]):
+        if node in arrays:
+            found = np.array([positions(node), -positions(node)], dtype=float)
+        else:
+            found = _span(node, [spans[arg] for arg in node.args])
+        spans[node] = np.broadcast_to(found, (2, *node.shape))
+    return spans
+
+
+def _span(node: Expr, args: list[Span]) -> Span:
+    """The leading axis passes for the particle axis, so that moves can be run as they are."""
+    overall = [span.reshape(2, -1).min(axis=1, initial=np.inf) for span in args]
+    everything = reduce(np.minimum, overall, np.full(2, np.inf))
+    if everything[0] < -everything[1]:
+        if node.elementwise or node.op == "cast":
+            return reduce(np.minimum, args)
+        if node.op in MOVES or node.op == "concatenate":
+            return node.kernel(*args, *node.detail)
+        if node.op in _REDUCTIONS:
+            return args[0].min(axis=node.detail[0])
+        if node.op == "gather" and np.isinf(overall[0]).all():
+            picked = reduce(np.minimum, args[1:])
+            return picked.reshape(*picked.shape, *[1] * (1 + len(node.shape) - picked.ndim))
+    return everything.reshape(2, *[1] * len(node.shape))
