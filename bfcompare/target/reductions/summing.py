@@ -6,6 +6,7 @@ parameter can move far unless all the labels move with it. Each can be summed ov
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +44,8 @@ class Summed:
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         base = self.log_base(points)
-        sums = [kernels.logsumexp(table, (1,)).sum(axis=1) for table in self._tables(points)]
-        return base, np.concatenate(sums) - base
+        entries = (kernels.logsumexp(table, (1,)) for table in self._tables(points))
+        return base, np.concatenate([_added(each, [0])[:, 0] for each in entries]) - base
 
     def log_base(self, points: Array) -> Array:
         return self._base(points.T)[0]
@@ -69,8 +70,16 @@ class Summed:
             inputs = np.empty((len(others), len(self._values), size + len(points)))
             inputs[..., :size], inputs[..., size:] = self._values[:, None], others[:, None]
             (terms,) = self._terms(inputs.reshape(-1, inputs.shape[2]))
-            sums = np.add.reduceat(terms, self._starts, axis=1)
+            sums = _added(terms, self._starts)
             yield sums.reshape(len(others), len(self._values), len(self._starts))
+
+
+def _added(terms: Array, starts: Any) -> Array:
+    """Sum runs of columns. As in PyMC, a value that is ruled out hides the NaN that it causes."""
+    sums = np.add.reduceat(terms, starts, axis=1)
+    if np.isnan(sums).any():
+        sums[np.fmin.reduceat(terms, starts, axis=1) == -np.inf] = -np.inf
+    return sums
 
 
 def summed(integrand: Integrand) -> Summed | None:
