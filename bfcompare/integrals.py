@@ -15,7 +15,7 @@ from bfcompare.smc.sample import Array, Sample, normalised, resample
 from bfcompare.smc.work import Report, steadily
 from bfcompare.target.datatree import CHAINS, DRAWS
 from bfcompare.target.integrand import Integrand
-from bfcompare.target.reductions.choosing import Equivalent, easiest
+from bfcompare.target.reductions.choosing import Equivalent, easiest, last_resort
 from bfcompare.target.reductions.strata import in_whole, strata
 
 #: A stratum with a smaller share could be a hundred times its estimate, and add only 1%.
@@ -93,7 +93,10 @@ def _reduced(
     if given and hasattr(sampled, "reduce"):
         return integral(sampled, goal, rng, report, given.moved_to(sampled.reduce(given.points)))
     # An integrand that cannot take the draws has an approximation of its own to start from.
-    return integral(sampled, goal, rng, report)
+    found = integral(sampled, goal, rng, report)
+    with steadily():
+        other = last_resort(whole) if found.problems and sampled is whole else None
+    return integral(other, goal, rng, report) if other else found
 
 
 def _summed(

@@ -324,6 +324,21 @@ def few_precise_laplace_groups():
 
 
 @case
+def line_through_timestamps():
+    seconds = 1.7e9 + 86_400 * np.arange(30.0)
+    line = pm.Normal("a", 0, 1e4) + pm.Normal("b", 0, 10) * seconds
+    pm.Normal("y", line, pm.HalfNormal("s"), observed=Y)
+
+    def given(s):
+        rows = np.vstack([np.c_[np.ones(30), seconds, Y] / s, [[1e-4, 0, 0], [0, 0.1, 0]]])
+        a, b, residual = np.abs(np.diag(np.linalg.qr(rows, mode="r")))
+        fit = stats.norm.logpdf(0, 0, s) * 30 - np.log(1e5 * a * b) - residual**2 / 2
+        return fit + stats.halfnorm.logpdf(s)
+
+    return log_quad(given, 0.2, 5)
+
+
+@case
 def black_box():
     @pytensor.wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
     def function(mu):

@@ -21,3 +21,8 @@ def easiest(whole: Integrand, rough_draws: Callable[[], Array]) -> Equivalent:
         return folded(whole, smaller) or smaller
     reduced = folded(whole) or collapsed(whole) or whitened(whole)
     return reduced or recentred(whole, rough_draws) or whole
+
+
+def last_resort(whole: Integrand) -> Equivalent | None:
+    """A reduction that is too small to save time, but straightens a ridge too thin to sample."""
+    return collapsed(whole, fewest=1) or whitened(whole, fewest=2)

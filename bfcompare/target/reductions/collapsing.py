@@ -9,7 +9,7 @@ import numpy as np
 
 from bfcompare.target.batch.quadratic import NotGaussian, residuals
 from bfcompare.target.integrand import Array, Integrand
-from bfcompare.target.reductions.conditional import Conditional, candidates, is_worthwhile
+from bfcompare.target.reductions.conditional import FEWEST, Conditional, candidates, is_worthwhile
 from bfcompare.target.variables import Parameter
 
 
@@ -51,7 +51,7 @@ class Collapsed:
         )
 
 
-def collapsed(integrand: Integrand) -> Collapsed | None:
+def collapsed(integrand: Integrand, fewest: int = FEWEST) -> Collapsed | None:
     """Collapse the largest Gaussian block, if there is one and it leaves something to sample."""
     block: list[Parameter] = []
     residual = None
@@ -63,7 +63,7 @@ def collapsed(integrand: Integrand) -> Collapsed | None:
         except NotGaussian:
             continue
         block.append(parameter)
-    if residual is None or not is_worthwhile(integrand, block):
+    if residual is None or not is_worthwhile(integrand, block, fewest):
         return None
     conditional = Conditional(integrand, block, residual)
     smaller = Collapsed(integrand, conditional)

@@ -21,12 +21,12 @@ def candidates(integrand: Integrand) -> list[Parameter]:
     return sorted(real, key=lambda parameter: -parameter.coordinates.size)
 
 
-def is_worthwhile(integrand: Integrand, block: list[Parameter]) -> bool:
+def is_worthwhile(integrand: Integrand, block: list[Parameter], fewest: int = FEWEST) -> bool:
     inner = [parameter.coordinates for parameter in block]
     size = sum(x.size for x in inner)
     if integrand.relaxed or not 0 < size < len(integrand.discrete):
         return False
-    return size >= FEWEST or any(effect.args for effect in effects(integrand.log_density, inner))
+    return size >= fewest or any(effect.args for effect in effects(integrand.log_density, inner))
 
 
 class Conditional:

@@ -40,9 +40,9 @@ class Whitened:
         return placed
 
 
-def whitened(integrand: Integrand) -> Whitened | None:
+def whitened(integrand: Integrand, fewest: int = _FEWEST) -> Whitened | None:
     size = len(integrand.discrete)
-    if size < _FEWEST or not integrand.unimodal:
+    if size < fewest or not integrand.unimodal:
         return None
     draws = integrand.draw(256, np.random.default_rng(0))
     mode, factor = np.zeros(size), np.diag(draws.std(axis=1)) / 100
