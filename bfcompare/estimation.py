@@ -160,9 +160,8 @@ def _packaged(
 ) -> tuple[Evidence, Array]:
     """The result, and its draws as points of the whole integrand."""
     problem, top, figures = prepared.problem, solution.top, dict(solution.top.figures)
-    statistics, stages = {}, {}
+    points, statistics, stages = top.points(rng), {}, {}
     with steadily():
-        points = top.points(rng)
         if top.run and top.draws:
             first_pass = top.run.first_pass
             statistics = {"log_target": top.draws.log_base + top.draws.log_ratio}

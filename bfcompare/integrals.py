@@ -12,7 +12,7 @@ from bfcompare.smc.engine import Run, explore, integrate
 from bfcompare.smc.moves import Particles
 from bfcompare.smc.refinement import Goal
 from bfcompare.smc.sample import Array, Sample, normalised, resample
-from bfcompare.smc.work import Report, steadily
+from bfcompare.smc.work import Report, steadily, working_on
 from bfcompare.target.datatree import CHAINS, DRAWS
 from bfcompare.target.integrand import Integrand
 from bfcompare.target.reductions.choosing import Equivalent, easiest, last_resort
@@ -42,7 +42,12 @@ class Integral:
         """The draws, as points of the integrand before it was made easier."""
         if not self.draws:
             return np.empty((0, CHAINS * DRAWS))
-        return self.integrand.expand(self.draws.points, rng)
+        points = self.draws.points
+        with working_on(self.integrand) as work:
+            pieces = work.pieces(points.shape[1])
+            tasks = list(zip(pieces, rng.spawn(len(pieces)), strict=True))
+            parts = work.map(lambda task: self.integrand.expand(points[:, task[0]], task[1]), tasks)
+            return np.hstack(list(parts))
 
 
 def integral(
@@ -72,8 +77,9 @@ def eased_integral(
     if len(parts) == 1:
         return _reduced(whole, goal, rng, report, given)
     found = [_reduced(part, replace(goal, generous=False), rng, report, None) for part in parts]
+    own = [each.points(rng) for each in found]
     with steadily():
-        points = [in_whole(whole, p, f.points(rng), rng) for p, f in zip(parts, found, strict=True)]
+        points = [in_whole(whole, part, x, rng) for part, x in zip(parts, own, strict=True)]
         return _summed(whole, found, points, rng)
 
 

@@ -38,7 +38,7 @@ def carry(
                 reference = start.reference
             else:
                 sample = start.weighing.sample() if isinstance(start, Carried) else start
-                reference = fit_reference(sample, density.discrete, rng, flexible=flexible)
+                reference = fit_reference(sample, work, rng, flexible=flexible)
             weighing = weigh(Plan(reference), count, block_size(count), work, rng)
             start = Carried(weighing, reference)
             # So small a round can vouch only for a reference that fits well.

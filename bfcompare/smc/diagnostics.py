@@ -69,8 +69,8 @@ def bridge(
 
 def _credible(particles: Particles, weighing: Weighing, margin: float) -> Array:
     """A chain that is stuck on a negligible bump says nothing about the integral."""
-    weighty = weighing.kept[weighing.kept_log_weights >= np.median(weighing.kept_log_weights)]
-    lowest = (weighty.log_base + weighty.log_ratio).min()
+    weighty = weighing.kept_log_weights >= np.median(weighing.kept_log_weights)
+    lowest = (weighing.kept.log_base + weighing.kept.log_ratio)[weighty].min()
     return particles.log_base + particles.log_ratio > lowest - margin
 
 
@@ -105,7 +105,8 @@ def undefined_share(weighing: Weighing, work: Work, rng: np.random.Generator) ->
     picked = resample(normalised(weighing.kept_log_weights), 512, rng)
     start, a, b = (weighing.kept.points[:, rng.permutation(picked)] for _ in range(3))
     end = start + np.where(work.density.discrete[:, None], 0, a - b)
-    blocked = is_undefined(*work.density(end))
+    pieces = [end[:, piece] for piece in work.pieces(end.shape[1])]
+    blocked = np.hstack(list(work.map(lambda x: is_undefined(*work.density(x)), pieces)))
     if not blocked.any():
         return 0.0
     start, end = start[:, blocked], end[:, blocked]

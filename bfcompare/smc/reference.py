@@ -6,7 +6,7 @@ import numpy as np
 
 from bfcompare.smc.clustering import fit_mixture
 from bfcompare.smc.mixture import Mixture
-from bfcompare.smc.sample import Array, Sample, standardised
+from bfcompare.smc.sample import Array, Sample, mean_and_spread
 from bfcompare.smc.warps import (
     Lattice,
     Standardise,
@@ -15,6 +15,7 @@ from bfcompare.smc.warps import (
     fit_lattice,
     fit_stretch,
 )
+from bfcompare.smc.work import Work
 
 
 @dataclass(frozen=True)
@@ -49,28 +50,41 @@ class Reference:
 
 
 def fit_reference(
-    sample: Sample, discrete: Array, rng: np.random.Generator, *, flexible: bool
+    sample: Sample, work: Work, rng: np.random.Generator, *, flexible: bool
 ) -> Reference:
     """A Gaussian with heavy tails or, if `flexible`, with whatever warps and components pay."""
     warps: list[Warp] = []
+    discrete = work.density.discrete
     sample = sample.thinned(int(max(4 * sample.ess, 2048)), rng)
 
     def apply(warp: Warp | None) -> None:
         nonlocal sample
         if warp:
             warps.append(warp)
-            sample = sample.moved_to(warp.forward(sample.points, rng)[0])
+            sample = _warped(sample, warp, work, rng)
 
     def small() -> Sample:
         return sample.thinned(4096 + 64 * len(discrete), rng)
 
     def standardise() -> Standardise:
-        return Standardise(*standardised(sample.points, sample.weights)[1:])
+        return Standardise(*mean_and_spread(sample.points, sample.weights))
 
     apply(fit_lattice(sample, discrete))
     if flexible:
         apply(fit_stretch(small()))
     apply(standardise())
     if flexible:
-        apply(fit_bend(small(), discrete))
+        apply(fit_bend(small(), discrete, work.map))
     return Reference(tuple(warps), fit_mixture(sample, rng, split=flexible))
+
+
+def _warped(sample: Sample, warp: Warp, work: Work, rng: np.random.Generator) -> Sample:
+    if isinstance(warp, Lattice):  # it draws random numbers, whose order must not vary
+        return sample.moved_to(warp.forward(sample.points, rng)[0])
+    moved = np.empty_like(sample.points)
+
+    def move(piece: slice) -> None:
+        moved[:, piece] = warp.forward(sample.points[:, piece], rng)[0]
+
+    list(work.map(move, sample.pieces()))
+    return sample.moved_to(moved)

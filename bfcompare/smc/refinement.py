@@ -35,7 +35,7 @@ def refine(
     count, size, total = max(fewest // 16, 1024), block_size(fewest), None
     moves = poor_rounds = 0
     while True:
-        reference = fit_reference(sample, work.density.discrete, rng, flexible=flexible)
+        reference = fit_reference(sample, work, rng, flexible=flexible)
         # Few weighty draws under-state the tails, and too wide costs less than too narrow.
         plan = Plan(reference.widened() if efficiency < 0.15 else reference, moves, stage.step)
         latest = weigh(plan, count, size, work, rng)

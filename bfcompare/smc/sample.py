@@ -1,5 +1,6 @@
 """Weighted samples, and the arithmetic of weights."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+#: Works like ``map``, perhaps on several threads.
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,11 @@ class Sample:
 
     def moved_to(self, points: Array) -> "Sample":
         return Sample(points, self.weights, self.ess)
+
+    def pieces(self) -> list[slice]:
+        """Runs of points, each small enough to stay in cache."""
+        step = max(50_000 // len(self.points), 256)
+        return [slice(start, start + step) for start in range(0, len(self.weights), step)]
 
     def thinned(self, count: int, rng: np.random.Generator) -> "Sample":
         """At most `count` points that stand for these."""
@@ -76,10 +84,9 @@ def moments(points: Array, weights: Array) -> tuple[Array, Array]:
     return mean, scaled @ scaled.T
 
 
-def standardised(points: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """The points in units of their spread about their mean, with that mean and spread."""
+def mean_and_spread(points: Array, weights: Array) -> tuple[Array, Array]:
+    """Of each coordinate, as columns."""
     mean = (points @ weights)[:, None]
-    centred = points - mean
-    spread = np.sqrt(np.square(centred) @ weights)[:, None]
-    spread = np.maximum(spread, 1e-14 * np.abs(mean) + 1e-150)  # identical points have none
-    return np.divide(centred, spread, out=centred), mean, spread
+    squares = points - mean
+    spread = np.sqrt(np.square(squares, out=squares) @ weights)[:, None]
+    return mean, np.maximum(spread, 1e-14 * np.abs(mean) + 1e-150)  # identical points have none

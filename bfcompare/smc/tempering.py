@@ -161,7 +161,7 @@ def _folds(
         part = weights[rows] / weights[rows].sum()
         ess = min(2 / (1 / effective_size(part) + 1 / (share * stage.ess)), effective_size(part))
         sample = Sample(stage.particles.points[:, rows], part, ess)
-        return fit_reference(sample, work.density.discrete, rng, flexible=flexible)
+        return fit_reference(sample, work, rng, flexible=flexible)
 
     first, second = np.array_split(picked, 2)
     if work.dimension**2 < stage.ess / 2 or second[0] in (picked[0], picked[-1]):

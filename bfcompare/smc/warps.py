@@ -6,12 +6,12 @@ where a score test says that it will help, so a well-behaved posterior pays for 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
 
-from bfcompare.smc.sample import Array, Sample, standardised
+from bfcompare.smc.sample import Array, Sample, Spread, mean_and_spread
 
 
 class Warp(Protocol):
@@ -117,7 +117,8 @@ class Stretch:
 
 def fit_stretch(sample: Sample) -> Stretch | None:
     x, weights = sample.points, sample.weights
-    unit, mean, spread = standardised(x, weights)
+    mean, spread = mean_and_spread(x, weights)
+    unit = (x - mean) / spread
     _, pull = _entropy(unit, weights)
     slack = pull * unit - 1
     information = (np.square(slack) * weights) @ np.square(unit).T + 1e-9
@@ -181,28 +182,30 @@ class Bend:
         return 0.5 * np.log(ratio).sum(axis=0) + np.log(self.tail).sum()
 
 
-def fit_bend(sample: Sample, discrete: Array) -> Bend | None:
+def fit_bend(sample: Sample, discrete: Array, spread: Spread) -> Bend | None:
     """`sample` is standardised."""
-    x, weights = sample.points, sample.weights
+    x, weights, pieces = sample.points, sample.weights, sample.pieces()
 
-    def fit(rows: Array, skew: Array, tail: Array) -> tuple[float, Array]:
-        """The objective, and each point's score for skew and for log tail weight."""
-        y, angle = x.copy(), tail * np.arcsinh(x[rows] / _KNEE)
-        sinh = np.sinh(angle + skew)
+    def summed(sums: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
+        return list(map(sum, zip(*spread(sums, pieces), strict=True)))
+
+    (covariance,) = summed(lambda piece: ((x[:, piece] * weights[piece]) @ x[:, piece].T,))
+    precision, angles = np.linalg.inv(_padded(covariance)), np.empty_like(x)
+
+    def score_moments(piece: slice) -> tuple[Array, Array]:
+        """Of the scores for skew and log tail weight, and for a shift and a scaling."""
+        sinh, pull = x[:, piece] / _KNEE, precision @ x[:, piece]
         cosh = np.sqrt(1 + np.square(sinh))
-        y[rows] = _KNEE * sinh
-        entropy, pull = _entropy(y, weights)
-        score = _KNEE * pull[rows] * cosh - sinh / cosh
-        value = entropy - np.log(cosh).sum(axis=0) @ weights - np.log(tail).sum()
-        return value, np.array([score, score * angle - 1])
+        skew = _KNEE * pull * cosh - sinh / cosh
+        tail = skew * np.arcsinh(sinh, out=angles[:, piece]) - 1
+        scores = np.array([[skew, tail], [pull, pull * x[:, piece] - 1]])
+        return scores @ weights[piece], (scores[:, None] * scores) @ weights[piece]
 
-    _, scores = fit(np.arange(len(x)), np.zeros((1, 1)), np.ones((1, 1)))
     # Shifts and scalings are the mixture's job, so count only what they cannot explain.
-    _, pull = _entropy(x, weights)
-    for score, free in zip(scores, (pull, pull * x - 1), strict=True):
-        score -= free * ((score * free) @ weights / (np.square(free) @ weights + 1e-9))[:, None]
-    information = np.square(scores) @ weights + 1e-9
-    gain = np.square(scores @ weights) / information
+    (own, free), ((own_square, cross), (_, free_square)) = summed(score_moments)
+    explained = cross / (free_square + 1e-9)
+    information = np.maximum(own_square - explained * cross, 0) + 1e-9
+    gain = np.square(own - explained * free) / information
     rows = np.flatnonzero(~discrete & (gain.sum(axis=0) > max(14 / sample.ess, 0.002)))
     if not len(rows):
         return None
@@ -214,11 +217,26 @@ def fit_bend(sample: Sample, discrete: Array) -> Bend | None:
         return skew, np.exp(np.minimum(log_tail, 0.3 * log_tail))
 
     def objective(parameters: Array) -> tuple[float, Array]:
-        value, scores = fit(rows, *shape(parameters))
+        skew, tail = shape(parameters)
+
+        def sums(piece: slice) -> tuple[Any, ...]:
+            y, w, angle = x[:, piece].copy(), weights[piece], tail * angles[rows, piece]
+            sinh = np.sinh(angle + skew)
+            cosh = np.sqrt(1 + np.square(sinh))
+            y[rows], tanh, slopes = _KNEE * sinh, sinh / cosh, _KNEE * cosh * w
+            slopes = np.array([slopes, slopes * angle])
+            jacobian = np.log(cosh).sum(axis=0) @ w, np.array([tanh @ w, tanh * angle @ w])
+            return y @ w, (y * w) @ y.T, slopes.sum(axis=2), slopes @ y.T, *jacobian
+
+        mean, square, slope, slope_by_y, log_jacobian, jacobian_slope = summed(sums)
+        covariance = _padded(square - np.outer(mean, mean))
+        value = 0.5 * np.linalg.slogdet(covariance)[1] - log_jacobian - np.log(tail).sum()
+        pulls = (slope_by_y - slope[..., None] * mean) * np.linalg.inv(covariance)[rows]
+        gradient = pulls.sum(axis=2) - jacobian_slope - [[0], [1]]
         squashed = np.tanh(parameters.reshape(step.shape) * step)
-        slope = step * (1 - np.square(squashed))
-        slope[1] *= np.where(squashed[1] > 0, 0.3, 1)
-        return value, ((scores @ weights)[..., None] * slope).ravel()
+        chain = step * (1 - np.square(squashed))
+        chain[1] *= np.where(squashed[1] > 0, 0.3, 1)
+        return value, (gradient[..., None] * chain).ravel()
 
     best = _minimised(objective, step.size, sample.ess)
     return None if best is None else Bend(rows, *shape(best))
@@ -227,9 +245,12 @@ def fit_bend(sample: Sample, discrete: Array) -> Bend | None:
 def _entropy(y: Array, weights: Array) -> tuple[float, Array]:
     """The entropy of the best Gaussian, up to a constant, and its gradient at each point."""
     centred = y - (y @ weights)[:, None]
-    covariance = (centred * weights) @ centred.T
-    covariance += np.diag(1e-10 * np.diag(covariance) + 1e-200)
+    covariance = _padded((centred * weights) @ centred.T)
     return 0.5 * np.linalg.slogdet(covariance)[1], np.linalg.inv(covariance) @ centred
+
+
+def _padded(covariance: Array) -> Array:
+    return covariance + np.diag(1e-10 * np.diag(covariance) + 1e-200)
 
 
 def _minimised(
@@ -238,11 +259,11 @@ def _minimised(
     """The best parameters, unless they gain no more over zeros than noise would."""
     from scipy.optimize import minimize  # slow to import, and small models never get here
 
-    start, _ = objective(np.zeros(size))
+    start = objective(np.zeros(size))
 
     def relative(parameters: Array) -> tuple[float, Array]:
-        value, gradient = objective(parameters)
-        return value - start, gradient
+        value, gradient = objective(parameters) if parameters.any() else start
+        return value - start[0], gradient
 
     options = {"maxiter": 30, "ftol": 1e-3}
     best = minimize(relative, np.zeros(size), jac=True, method="L-BFGS-B", options=options)

@@ -32,10 +32,15 @@ class Weighing:
     #: A row for each block.
     log_weights: Array
     #: Some of the draws, in the order of their blocks, with their weights.
-    kept: Particles
+    parts: tuple[Particles, ...]
     kept_log_weights: Array
     #: How many draws each kept one stands for.
     kept_log_copies: Array
+
+    @cached_property
+    def kept(self) -> Particles:
+        """Joined only when asked for, as most merged rounds never are."""
+        return joined(self.parts)
 
     @cached_property
     def log_z(self) -> float:
@@ -50,7 +55,9 @@ class Weighing:
 
     @cached_property
     def ess(self) -> float:
-        return effective_size(normalised(self.log_weights.ravel())) if len(self.kept) else 0.0
+        if self.log_z == -np.inf:
+            return 0.0
+        return effective_size(normalised(self.log_weights.ravel()))
 
     @property
     def count(self) -> int:
@@ -70,7 +77,7 @@ class Weighing:
 def merged(parts: list[Weighing]) -> Weighing:
     return Weighing(
         np.vstack([part.log_weights for part in parts]),
-        joined([part.kept for part in parts]),
+        tuple(kept for part in parts for kept in part.parts),
         np.hstack([part.kept_log_weights for part in parts]),
         np.hstack([part.kept_log_copies for part in parts]),
     )
@@ -96,8 +103,8 @@ def weigh(plan: Plan, count: int, size: int, work: Work, rng: np.random.Generato
         )
         walkers = walkers_at(latent, plan.reference, work, distances)
         walkers, log_weights = anneal(walkers, np.linspace(0, 1, plan.moves + 2), plan, work, rng)
-        kept = _thinned(walkers.particles, log_weights, keep, rng)
-        return Weighing(log_weights.reshape(blocks, size), *kept)
+        kept, *kept_weights = _thinned(walkers.particles, log_weights, keep, rng)
+        return Weighing(log_weights.reshape(blocks, size), (kept,), *kept_weights)
 
     parts = []
     for part in work.map(task, list(zip(counts, rng.spawn(len(counts)), strict=True))):

@@ -75,8 +75,7 @@ class _Starts:
         top = solve(problem, None, rng).top
         smooth = top.run and not top.run.first_pass.rugged
         if smooth and top.draws and "slopes" in full.model.named_vars:
-            with steadily():
-                points = top.integrand.expand(top.draws.points[:, ::2], rng)
+            points = top.points(rng)[:, ::2]
             slopes = prepared.densities.trace(full.model["slopes"])
             if len(points) == slopes.size + 1 and not problem.whole.discrete.any():
                 self._points = points
