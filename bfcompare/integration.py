@@ -21,6 +21,7 @@ from bfcompare.target.datatree import datatree
 from bfcompare.target.distributions import Densities
 from bfcompare.target.integrand import Array, Integrand, posterior_integrand, prior_integrand
 from bfcompare.target.joint import Joint
+from bfcompare.target.reductions.summing import summed
 from bfcompare.target.validity import screened
 
 #: The error to aim for when none is asked for, and the largest that then counts as reliable.
@@ -146,7 +147,9 @@ def prior_mass(
         return Integral(0.0)
     causes = _causes(problem.joint)
     try:
-        mass = integral(problem.prior, goal, rng, report)
+        with steadily():
+            sampled = summed(problem.prior) or problem.prior
+        mass = integral(sampled, goal, rng, report)
     except Diverged:
         mass = Integral(math.inf)
     except NothingPossible:

@@ -22,10 +22,11 @@ from bfcompare.target.integrand import prior_integrand
 def prior_draws(hypothesis: Hypothesis, rng: np.random.Generator) -> xr.DataTree:
     """Draws from the prior as renormalised, in the ``posterior`` group."""
     prepared = prepare(hypothesis)
-    problem = replace(prepared.problem, prior=prior_integrand(prepared.problem.joint))
-    mass = prior_mass(problem, problem.goal(None), rng)
+    prior = prior_integrand(prepared.problem.joint)
+    problem = replace(prepared.problem, prior=prior)
+    points = prior_mass(problem, problem.goal(None), rng).points(rng)
     with np.errstate(all="ignore"):
-        return prepared.datatree(mass.integrand.complete(mass.points(rng), rng), rng)
+        return prepared.datatree(prior.complete(points, rng), rng)
 
 
 def prior_data(hypothesis: Hypothesis, count: int, rng: np.random.Generator) -> list[NDArray[Any]]:

@@ -170,3 +170,52 @@ def test_many_states_are_split_only_if_they_change_the_dimension():
 
     with np.errstate(all="ignore"):
         assert [len(strata(whole(build))) for build in (lags, change_point)] == [30, 1]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_order_far_out_in_an_unbounded_prior(seed):
+    design = np.random.RandomState(2).normal(size=(60, 16))
+    y = 2 * design[:, 12] + NOISE[:60]
+    with pm.Model() as model:
+        kept = np.arange(16) < pm.Poisson("order", 1)
+        pm.Normal("y", design @ (pm.Normal("b", shape=16) * kept), 1, observed=y)
+    each = stats.poisson.logpmf(range(40), 1) + [
+        gaussian_log_z(y, design[:, :k] @ design[:, :k].T + np.eye(60)) for k in range(40)
+    ]
+    found = bf.evidence(model, random_seed=seed)
+    assert_right(found, logsumexp(each), cap=0.005)
+    assert found.idata["posterior"]["order"].mean() == pytest.approx(
+        softmax(each) @ range(40), 0.01
+    )
+
+
+def test_order_that_is_likely_to_exceed_the_columns():
+    with pm.Model() as model:
+        kept = np.arange(6) < pm.Geometric("order", 0.02)
+        pm.Normal("y", POWERS @ (pm.Normal("b", 0, 3, shape=6) * kept), 0.3, observed=CURVE)
+    priors = [*stats.geom.logpmf(range(1, 6), 0.02), stats.geom.logsf(5, 0.02)]
+    assert_right(bf.evidence(model, random_seed=1), logsumexp(by_order() + priors), cap=0.005)
+
+
+def test_pinning_one_label_changes_nothing_by_symmetry():
+    y = np.repeat([-2, 2], 12) + NOISE[:24]
+    with pm.Model() as model:
+        z = pm.Categorical("z", pm.Dirichlet("w", np.ones(2)), shape=24)
+        pm.Normal("y", pm.Normal("m", 0, 3, shape=2)[z], 1, observed=y)
+    pinned = bf.restrict(model, lambda v: pm.math.eq(v["z"][0], 0))
+    result = bf.compare({"pinned": pinned, "free": model}, random_seed=1)
+    assert_right(result.bayes_factor("pinned", over="free"), 0, cap=0.005)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        lambda v: v["order"] == 3,
+        lambda v: (v["order"] != 3) & (v["order"] < 5),
+        lambda v: (v["order"] < 5) & (v["order"] != 3),
+        lambda v: (v["order"] > 5) | (v["order"] == 3),
+    ],
+)
+def test_pythons_equality_is_refused(condition):
+    with pytest.raises(bf.ModelError, match=r"pm\.math\.eq"):
+        bf.evidence(bf.restrict(polynomial(), condition))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.variable import TensorVariable
+from pytensor.tensor.variable import TensorConstant, TensorVariable
 
 from bfcompare.errors import ModelError
 from bfcompare.target import checks
@@ -19,6 +19,7 @@ from bfcompare.target.distributions import Densities
 from bfcompare.target.variables import Parameter, read_parameters, shape_of
 
 Condition = Callable[[Mapping[str, Any]], Any]
+_EQUALITY = "On PyMC variables == and != do not compare values: use pm.math.eq and pm.math.neq."
 
 
 @dataclass(frozen=True)
@@ -116,15 +117,15 @@ def _evaluated(condition: Condition, model: pm.Model) -> TensorVariable[Any, Any
         raise ModelError(
             "The condition could not be applied to PyMC variables. Join comparisons with & and |, "
             "as in (a < b) & (b < c), and negate with ~: Python's and, or, not and a < b < c "
-            "do not work on arrays."
+            f"do not work on arrays. {_EQUALITY}"
         ) from error
-    if (
-        getattr(holds, "dtype", None) != "bool"
-        or not isinstance(holds, TensorVariable)
-        or set(model.free_RVs).isdisjoint(ancestors([holds]))
-    ):
+    compares = isinstance(holds, TensorVariable) and holds.dtype == "bool"
+    if not compares or set(model.free_RVs).isdisjoint(ancestors([holds])):
         raise ModelError(
             'The condition must be a comparison of free variables, such as lambda v: v["mu"] > 0. '
-            "To test equality of discrete variables, use pm.math.eq."
+            + _EQUALITY
         )
+    own = ancestors([holds], blockers=model.named_vars.values())
+    if any(isinstance(x, TensorConstant) and x.dtype == "bool" and not x.ndim for x in own):
+        raise ModelError(f"Part of the condition is a plain True or False. {_EQUALITY}")
     return holds

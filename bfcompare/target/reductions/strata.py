@@ -7,30 +7,28 @@ the likely states loses the less likely ones, and nothing that it sees says so.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from bfcompare.target.batch.algebra import add_all, call
 from bfcompare.target.batch.expression import Expr, ancestry, apply, constant
 from bfcompare.target.integrand import Array, Integrand, is_plainly_possible, posterior_integrand
-from bfcompare.target.joint import Joint
+from bfcompare.target.joint import Joint, barrier
 from bfcompare.target.variables import Parameter
 
-#: The most states to split, and the most if they differ in how many parameters matter.
+#: The most states to split, and the most values of an order.
 _MOST_STATES, _MOST_ORDERS = 24, 100
+_PROBES = np.array([0, 1, 2, 3, 5, 9, 17, 33, 65])
 
 
 def strata(whole: Integrand) -> list[Integrand]:
     """Integrands whose integrals sum to the whole's; just the whole, unless it has such states."""
-    scalars = [p for p in whole.parameters if p.support and p.coordinates.size == 1]
-    count = math.prod(len(p.support) for p in scalars)
-    if whole.discrete.all() or not 1 < count <= _MOST_ORDERS:
+    scalars = [p for p in whole.parameters if p.discrete and p.coordinates.size == 1]
+    if not scalars or whole.discrete.all():
         return [whole]
-    if count > _MOST_STATES and not _changes_dimension(whole):
-        return [whole]
-    states = product(*(p.support for p in scalars))
-    joints = (_given(whole.joint, dict(zip(scalars, state, strict=True))) for state in states)
+    joints = _by_state(whole, scalars) or _by_order(whole, scalars)
     parts = [posterior_integrand(joint) for joint in joints if not _ruled_out(joint)]
     # Showing that a state is impossible would take a long search.
     return parts if len(parts) > 1 and all(map(is_plainly_possible, parts)) else [whole]
@@ -47,17 +45,50 @@ def in_whole(
     ]
 
 
-def _changes_dimension(whole: Integrand) -> bool:
-    """Whether the likelihood ignores more coordinates in some states than in others."""
-    draws, rows = whole.draw(9, np.random.default_rng(0)), np.flatnonzero(~whole.discrete)
-    ignored = []
-    for point, other in pairwise(draws.T):
-        trials = np.repeat(point[:, None], len(rows) + 1, axis=1)
-        trials[rows, range(len(rows))] = other[rows]
-        _, ratios = whole(trials)
-        if np.isfinite(ratios[-1]):
-            ignored.append((ratios[:-1] == ratios[-1]).sum())
-    return len(set(ignored)) > 2
+def _by_state(whole: Integrand, scalars: list[Parameter]) -> list[Joint]:
+    if not 0 < math.prod(len(p.support) for p in scalars) <= _MOST_STATES:
+        return []
+    states = product(*(p.support for p in scalars))
+    return [_given(whole.joint, dict(zip(scalars, state, strict=True))) for state in states]
+
+
+def _by_order(whole: Integrand, scalars: list[Parameter]) -> list[Joint]:
+    """Split on a variable that sets how many parameters matter, as far as it has any effect."""
+    point, other = whole.draw(2, np.random.default_rng(0)).T
+    rows = np.flatnonzero(~whole.discrete)
+    nudged = np.repeat(point[:, None], len(rows) + 1, axis=1)
+    nudged[rows, range(len(rows))] = other[rows]
+
+    def ratios(order: Parameter, values: Any, points: Array) -> Array:
+        points = points.copy()
+        points[whole.rows_of([order])] = values
+        base, ratio = whole(points)
+        return np.where(np.isfinite(base), ratio, np.nan)
+
+    for order in scalars:
+        values = np.array((order.support or range(_MOST_ORDERS))[:_MOST_ORDERS])
+        probed = [ratios(order, k, nudged) for k in values[_PROBES[len(values) > _PROBES]]]
+        ignored = {(found == found[-1]).sum() for found in probed if np.isfinite(found[-1])}
+        if len(ignored) > 2:
+            along = ratios(order, values, np.repeat(point[:, None], len(values), axis=1))
+            values = values[: np.flatnonzero(np.diff(along))[-1] + 2]
+            joints = [_given(whole.joint, {order: k}) for k in values]
+            covered = len(values) == len(order.support)
+            return joints if covered else [*joints, _beyond(whole.joint, order, values)]
+    return []
+
+
+def _beyond(joint: Joint, order: Parameter, values: Array) -> Joint:
+    """The joint density where the order has any other value than these."""
+
+    def among(x: Expr) -> Expr:
+        above, below = call("greater_equal", x, values[0]), call("less_equal", x, values[-1])
+        return call("bitwise_and", above, below)
+
+    outside = barrier(call("invert", among(order.coordinates)))
+    draw = order.draw and call("where", among(order.draw), values[-1] + 1, order.draw)
+    cut = replace(order, log_prior=call("add", order.log_prior, outside), draw=draw)
+    return replace(joint, parameters=[cut if p is order else p for p in joint.parameters])
 
 
 def _ruled_out(joint: Joint) -> bool:

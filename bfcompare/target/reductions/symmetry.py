@@ -55,7 +55,9 @@ class _Symmetry:
             permuted = np.take_along_axis(part.table(points), order[:, None], axis=0)
             result[part.rows] = permuted[: len(part.rows)]
         members = points[self.members].astype(int)
-        result[self.members] = np.take_along_axis(order.argsort(axis=0), members, axis=0)
+        known = members.clip(0, self.labels - 1)
+        renamed = np.take_along_axis(order.argsort(axis=0), known, axis=0)
+        result[self.members] = np.where(members == known, renamed, members)
         return result
 
 
@@ -124,16 +126,23 @@ def folded(whole: Integrand, inner: Integrand | Summed | None = None) -> Folded 
         generators = np.array([[1, 0, *range(2, labels)], np.roll(range(labels), 1)])[..., None]
         moved = np.array([inner(symmetry.relabel(points, order)) for order in generators])
         exchangeable = bool(np.abs(moved.sum(axis=1) - base - ratio).max() < 1e-7)
-        if not exchangeable:
-            same_likelihood = np.abs(moved[:, 1] - ratio).max() < 1e-7
-            if not same_likelihood or labels > MAX_UNEQUAL_LABELS or whole.unimodal:
-                continue
+        same_likelihood = np.abs(moved[:, 1] - ratio).max() < 1e-7
+        if not (exchangeable or (same_likelihood and _has_mirrored_modes(whole, labels))):
+            continue
         full = inner.expand(points, rng)
         point, relabel = full[:, :1], _symmetry(whole.parameters, full, labels).relabel
         density = whole.log_density if exchangeable else whole.log_ratio
         if all(_alike_throughout(whole, density, point, relabel(point, g)) for g in generators):
             return Folded(inner, symmetry, exchangeable)
     return None
+
+
+def _has_mirrored_modes(whole: Integrand, labels: int) -> bool:
+    """A likelihood that never sees the labelled parameters ignores their order too, to no end."""
+    seen = set(ancestry([whole.log_ratio]))
+    labelled = (p for p in whole.parameters if _labelled(p, 0, labels))
+    felt = any(p.coordinates in seen for p in labelled)
+    return felt and labels <= MAX_UNEQUAL_LABELS and not whole.unimodal
 
 
 def _symmetry(parameters: Sequence[Parameter], points: Array, labels: int) -> _Symmetry:
