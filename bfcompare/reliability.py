@@ -58,6 +58,10 @@ def problems(run: Run, found: dict[str, float]) -> tuple[str, ...]:
             f"mode or the neck of a funnel was missed. {_REPARAMETERISE}",
         ),
         (
+            run.lost_mode,
+            f"A mode was found that no draw reached, so its mass is left out. {_REPARAMETERISE}",
+        ),
+        (
             diagnostics.has_heavy_tail(weighing),
             f"A few draws dominate the weights (Pareto k is {pareto_k:.2f}, above 0.7), "
             f"so the stated error is too small. {_REPARAMETERISE}",

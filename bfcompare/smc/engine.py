@@ -7,7 +7,7 @@ import numpy as np
 
 from bfcompare.smc import diagnostics
 from bfcompare.smc.diagnostics import Bridge
-from bfcompare.smc.hunting import hunt
+from bfcompare.smc.hunting import hunt, populated
 from bfcompare.smc.moves import Particles, joined
 from bfcompare.smc.refinement import Goal, refine
 from bfcompare.smc.sample import Array, Sample, normalised, resample
@@ -29,6 +29,8 @@ class Run:
     first_pass: Pass
     bridge: Bridge
     undefined_share: float
+    #: Whether a mode was found that the draws still did not reach.
+    lost_mode: bool
     evaluations: int
 
     @property
@@ -75,9 +77,10 @@ def _checked(
     stage, witness = replace(first_pass.last, temperature=1.0), first_pass.last
     climbers, satisfied = hunt(work, rng), False
     chains = max(chain_count(work), int(2e6 / work.cost))
+    found: list[Particles] = []
     for attempt in range(4):
         before = work.evaluations
-        plan, weighing = refine(stage, goal, fewest, work, rng)
+        plan, weighing = refine(stage, goal, fewest, work, rng, joined(found) if found else None)
         if len(weighing.kept) < 16:
             raise Diverged(work.evaluations)
         if first_pass.rugged and not satisfied:
@@ -86,15 +89,16 @@ def _checked(
         bridge = diagnostics.bridge(weighing, witness.particles, plan, work, rng)
         satisfied = not (diagnostics.misses_mass(weighing, bridge) or len(bridge.lost))
         lost = bridge.lost
-        if climbers and not attempt:
+        if climbers:
             lost = joined([lost, diagnostics.overlooked(climbers, weighing, plan, rng)])
         hopeless = witness.temperature < 1 or work.left < 2 * (work.evaluations - before)
         if hopeless or (satisfied and not len(lost)):
             break
-        stage = _together(weighing, witness, lost, rng)
+        found += [populated(lost, work, rng)] if len(lost) else []
+        stage = _together(weighing, witness, rng)
     undefined = diagnostics.undefined_share(weighing, work, rng)
     first_pass = replace(first_pass, rugged=first_pass.rugged or attempt > 0)
-    return Run(weighing, plan, first_pass, bridge, undefined, work.evaluations)
+    return Run(weighing, plan, first_pass, bridge, undefined, len(lost) > 0, work.evaluations)
 
 
 def explore(density: Density, rng: np.random.Generator, report: Report) -> Array:
@@ -109,17 +113,10 @@ def _given(posterior: Sample, work: Work) -> Pass:
     return Pass(stage, np.ones(1), np.full(1, np.nan), np.full(1, np.inf), rugged=False)
 
 
-def _together(
-    weighing: Weighing, witness: Stage, lost: Particles, rng: np.random.Generator
-) -> Stage:
-    """A population with every mode that either has found, and plenty in those that were lost."""
+def _together(weighing: Weighing, witness: Stage, rng: np.random.Generator) -> Stage:
+    """A population with every mode that either has found."""
     count = len(witness.particles)
-    parts = [
-        weighing.kept[resample(normalised(weighing.kept_log_weights), count, rng)],
-        witness.particles,
-    ]
-    parts += [lost[np.arange(count) % len(lost)]] if len(lost) else []
-    alternating = np.arange(len(parts) * count).reshape(-1, count).T.ravel()
-    return replace(
-        witness, particles=joined(parts)[alternating], ess=2 * witness.ess, acceptance=0.0
-    )
+    drawn = weighing.kept[resample(normalised(weighing.kept_log_weights), count, rng)]
+    alternating = np.arange(2 * count).reshape(2, count).T.ravel()
+    both = joined([drawn, witness.particles])[alternating]
+    return replace(witness, particles=both, ess=2 * witness.ess, acceptance=0.0)

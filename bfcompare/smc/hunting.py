@@ -27,12 +27,33 @@ def hunt(work: Work, rng: np.random.Generator) -> Particles | None:
     count = int(min(1e8 / (_SWEEPS * work.dimension * work.cost), 128))
     if work.density.unimodal or work.dimension > _MOST_DIMENSIONS or count < 16:
         return None
-    points = widened_draws(work, count, 1.5, rng)
-    base, ratio = work.evaluate(points)
-    low, high = np.quantile(points, [0.25, 0.75], axis=1, keepdims=True)
-    # Metropolis, with a step of its own for each point and coordinate.
-    steps = np.repeat((high - low) / 8, count, axis=1)
-    for row in list(range(work.dimension)) * _SWEEPS:
+    points = widened_draws(work, 4 * count, 1.5, rng)
+    # A start where the density is zero has no slope to follow.
+    points = points[:, np.argsort(work.evaluate(points)[0] == -np.inf, kind="stable")[:count]]
+    return _climbed(points, _width(points) / 8, _SWEEPS, work, rng)
+
+
+def populated(seeds: Particles, work: Work, rng: np.random.Generator) -> Particles:
+    """Distinct points around a few that mark a mode, so that its shape can be fitted."""
+    sweeps = _SWEEPS // 2
+    count = int(min(2e8 / (sweeps * work.dimension * work.cost), 256))
+    if work.dimension > _MOST_DIMENSIONS or count <= len(seeds):
+        return seeds
+    steps = _width(work.density.draw(64, rng)) / 64
+    return _climbed(seeds.points[:, np.arange(count) % len(seeds)], steps, sweeps, work, rng)
+
+
+def _width(points: Array) -> Array:
+    return np.ptp(np.quantile(points, [0.25, 0.75], axis=1, keepdims=True), axis=0)
+
+
+def _climbed(
+    points: Array, steps: Array, sweeps: int, work: Work, rng: np.random.Generator
+) -> Particles:
+    """Metropolis, in place, with a step of its own for each point and coordinate."""
+    count, (base, ratio) = points.shape[1], work.evaluate(points)
+    steps = np.repeat(steps, count, axis=1)
+    for row in list(range(work.dimension)) * sweeps:
         trial, change = points.copy(), steps[row] * rng.standard_normal(count)
         if work.density.discrete[row]:
             change = np.copysign(np.ceil(abs(change)), change)
@@ -42,5 +63,5 @@ def hunt(work: Work, rng: np.random.Generator) -> Particles | None:
         for old, new in ((points[row], trial[row]), (base, new_base), (ratio, new_ratio)):
             np.copyto(old, new, where=better)
         steps[row] *= np.where(better, 1.8, 0.6)
-    work.spend(count * work.dimension * _SWEEPS)
+    work.spend(count * work.dimension * sweeps)
     return Particles(points, base, ratio)

@@ -10,7 +10,7 @@ import numpy as np
 from bfcompare.smc.diagnostics import has_heavy_tail
 from bfcompare.smc.moves import Particles, joined
 from bfcompare.smc.reference import Reference, fit_reference
-from bfcompare.smc.sample import Sample, pooled
+from bfcompare.smc.sample import Sample, evenly_weighted, pooled
 from bfcompare.smc.tempering import Stage, advance, chain_count
 from bfcompare.smc.weighing import BLOCKS, Plan, Weighing, block_size, merged, weigh
 from bfcompare.smc.work import Work
@@ -28,14 +28,23 @@ class Goal:
 
 
 def refine(
-    stage: Stage, goal: Goal, fewest: int, work: Work, rng: np.random.Generator
+    stage: Stage,
+    goal: Goal,
+    fewest: int,
+    work: Work,
+    rng: np.random.Generator,
+    outposts: Particles | None,
 ) -> tuple[Plan, Weighing]:
-    """Weigh at least `fewest` draws, and more until the goal is met."""
+    """Weigh at least `fewest` draws, and more until the goal is met.
+
+    Every reference covers the `outposts`, which lie in modes that have been lost once already.
+    """
     sample, flexible, efficiency = stage.sample, stage.acceptance < 0.75, 1.0
     count, size, total = max(fewest // 16, 1024), block_size(fewest), None
     moves = poor_rounds = 0
     while True:
-        reference = fit_reference(sample, work, rng, flexible=flexible)
+        fitted = _including(sample, outposts, rng) if outposts else sample
+        reference = fit_reference(fitted, work, rng, flexible=flexible)
         # Few weighty draws under-state the tails, and too wide costs less than too narrow.
         plan = Plan(reference.widened() if efficiency < 0.15 else reference, moves, stage.step)
         latest = weigh(plan, count, size, work, rng)
@@ -70,6 +79,11 @@ def refine(
             size, total = block_size(count), None
         affordable = work.left // (2 + 2 * moves)
         count = max(min(count, affordable), size * (BLOCKS if affordable < count else 1))
+
+
+def _including(sample: Sample, outposts: Particles, rng: np.random.Generator) -> Sample:
+    shuffled = outposts.points[:, rng.permutation(len(outposts))]
+    return replace(pooled(sample, evenly_weighted(shuffled, sample.ess / 5)), ess=sample.ess)
 
 
 def _wanted(total: Weighing, goal: Goal, fewest: float, cost: float) -> float:

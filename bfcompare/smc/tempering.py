@@ -135,7 +135,7 @@ def advance(
         stage.temperature,
         ess=chains * max(refreshes, 0.5) / 1.5,
         step=step,
-        flexible=np.mean(jump_rates) < (0.6 if stage.flexible else 0.3),
+        flexible=components > 1 or np.mean(jump_rates) < (0.6 if stage.flexible else 0.3),
         rest=2 if flexible and folds[0][1].is_plain else max(stage.rest - 1, 0),
         refreshes=refreshes,
         acceptance=float(np.mean(rates)),
