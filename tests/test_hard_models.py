@@ -355,6 +355,15 @@ def test_right_and_reliable(build):
     assert_right(bf.evidence(model, random_seed=1, progressbar=False), exact, cap=0.01)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_modes_from_three_quarters_down_to_a_thousandth(seed):
+    y = np.array([4, 4.5, 5])
+    with pm.Model() as model:
+        pm.Normal("y", abs(pm.Normal("mu", 4, 4, shape=3)), 0.05, observed=y)
+    exact = special.logsumexp(stats.norm.logpdf([-y, y], 4, math.hypot(4, 0.05)), 0).sum()
+    assert_right(bf.evidence(model, random_seed=seed, progressbar=False), exact, cap=0.001)
+
+
 def test_data_a_hundred_deviations_from_the_prior():
     model, _ = normal_mean(100.0, 0.5, 0.5)
     assert_right(bf.evidence(model, random_seed=1), -10000.572, cap=0.001, slack=5e-4)

@@ -33,14 +33,27 @@ def hunt(work: Work, rng: np.random.Generator) -> Particles | None:
     return _climbed(points, _width(points) / 8, _SWEEPS, work, rng)
 
 
-def populated(seeds: Particles, work: Work, rng: np.random.Generator) -> Particles:
-    """Distinct points around a few that mark a mode, so that its shape can be fitted."""
+def populated(lost: Particles, work: Work, rng: np.random.Generator) -> Particles:
+    """Distinct points in each mode that these mark, enough to fit even the rarest one's shape."""
     sweeps = _SWEEPS // 2
     count = int(min(2e8 / (sweeps * work.dimension * work.cost), 256))
-    if work.dimension > _MOST_DIMENSIONS or count <= len(seeds):
-        return seeds
-    steps = _width(work.density.draw(64, rng)) / 64
-    return _climbed(seeds.points[:, np.arange(count) % len(seeds)], steps, sweeps, work, rng)
+    if work.dimension > _MOST_DIMENSIONS or count < 32:
+        return lost
+    width = _width(work.density.draw(64, rng)) + 1e-300
+    seeds = _far_apart(lost.points / width)
+    starts = lost.points[:, np.resize(seeds, count)]
+    return _climbed(starts, width / 64, sweeps, work, rng)
+
+
+def _far_apart(points: Array) -> list[int]:
+    """A few points, each the farthest from those before it, until all the rest are near one."""
+    chosen, gaps = [0], np.full(points.shape[1], np.inf)
+    while len(chosen) < 16:
+        gaps = np.minimum(gaps, np.linalg.norm(points - points[:, chosen[-1], None], axis=0))
+        if gaps.max() < 0.25:
+            break
+        chosen.append(int(gaps.argmax()))
+    return chosen
 
 
 def _width(points: Array) -> Array:
