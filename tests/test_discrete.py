@@ -77,6 +77,22 @@ def test_entangled_entries_are_not_summed_out(name):
     assert summed(whole(ENTANGLED[name])) is None
 
 
+def test_counts_of_animals_that_are_not_all_seen():
+    rng = np.random.RandomState(0)
+    seen = rng.binomial(rng.poisson(6, 10), 0.5, (3, 10))
+    with pm.Model() as model:
+        present = pm.Poisson("present", pm.Gamma("rate", 2, 0.3), shape=10)
+        pm.Binomial("seen", present, pm.Beta("p", 2, 2), observed=seen)
+    log_rates, p = np.linspace(0, 4.5, 90), np.linspace(0.005, 0.995, 100)
+    rates, counts = np.exp(log_rates), np.arange(200)
+    detection = stats.binom.pmf(seen[..., None, None], counts[:, None], p).prod(axis=0)
+    grid = np.log(stats.poisson.pmf(counts, rates[:, None]) @ detection).sum(axis=0)
+    grid += (stats.gamma.logpdf(rates, 2, scale=1 / 0.3) + log_rates)[:, None]
+    exact = logsumexp(grid + stats.beta.logpdf(p, 2, 2), b=0.01 * log_rates[1])
+    found = bf.evidence(model, target_mcse=0.003, random_seed=1, progressbar=False)
+    assert_right(found, exact, cap=0.003)
+
+
 def test_occupancy():
     seen = np.random.RandomState(1).binomial(4, 0.35 * (np.arange(100) < 60))
     with pm.Model() as model:

@@ -17,7 +17,7 @@ def easiest(whole: Integrand, rough_draws: Callable[[], Array]) -> Equivalent:
     """The integrand that is easiest to sample. `rough_draws` is called only if it is needed."""
     if len(whole.discrete) < 2:
         return whole
-    if smaller := summed(whole):
+    if smaller := summed(whole, rough_draws):
         return folded(whole, smaller) or smaller
     reduced = folded(whole) or collapsed(whole) or whitened(whole)
     return reduced or recentred(whole, rough_draws) or whole

@@ -4,48 +4,55 @@ A label for each observation, or an indicator for each site, ties a sampler in k
 parameter can move far unless all the labels move with it. Each can be summed over on its own.
 """
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from bfcompare.target.batch import kernels
 from bfcompare.target.batch.program import Program
-from bfcompare.target.batch.quadratic import cut_at
+from bfcompare.target.batch.quadratic import cut_at, fixed_parts
 from bfcompare.target.batch.separation import Entangled, separated
 from bfcompare.target.integrand import Array, Integrand, is_plainly_possible
 from bfcompare.target.variables import Parameter
 
-_MOST_VALUES = 64
+#: The most values of an endless variable to sum over, and the most rough nanoseconds for a point.
+_MOST_VALUES, _MOST_WORK = 1000, 2e6
+#: A sum that is cut off may leave out a term with this log share.
+_NEGLIGIBLE = -16.0
 
 
 class Summed:
-    """An integrand over the parameters that are left."""
+    """An integrand over the parameters that are left, which is NaN where `values` are too few."""
 
     relaxed, unimodal = None, False
 
-    def __init__(self, whole: Integrand, labels: Parameter) -> None:
-        self._whole, self._values = whole, np.array(labels.support)
-        self._rows = whole.rows_of([labels])
+    def __init__(self, whole: Integrand, labels: Parameter, values: range) -> None:
+        self._whole, self._values = whole, np.array(values)
+        self._rows, self._cut_off = whole.rows_of([labels]), values != labels.support
         self.parameters = [p for p in whole.parameters if p is not labels]
         others = [p.coordinates for p in self.parameters]
         if not (base := whole.base_without([labels])):
             raise Entangled
-        # Every value tried is possible, so the guard between coordinates and value can go.
+        # The guard between coordinates and value ties the entries together, and is not needed.
         density, (value,) = cut_at(whole.log_density, [labels.value])
         terms, entries = separated(density, [labels.coordinates, value])
-        self._starts = np.flatnonzero(np.diff(entries, prepend=-1))
-        self._base = base
-        self._terms = Program([terms], [labels.coordinates, value, *others])
-        self._chunk = max(1, 100_000 // (terms.size * len(self._values)))
+        self._base, self._starts = base, np.flatnonzero(np.diff(entries, prepend=-1))
+
+        # What depends on the labels alone is worked out once for each value.
+        fixed = fixed_parts(terms, others)
+        tried = np.repeat(self._values[:, None], 2 * value.size, axis=1).astype(float)
+        tables = Program(fixed, [labels.coordinates, value])(tried)
+        self._fixed = np.hstack([table.reshape(len(values), -1) for table in tables])
+        terms, stand_ins = cut_at(terms, fixed)
+        self._terms = Program([terms], [*stand_ins, *others])
+        self._chunk = max(1, 100_000 // (terms.size * len(values)))
         self.discrete, self.foreign = whole.discrete[~self._rows], whole.foreign
-        self.cost = len(self._values) * (self._terms.cost + 2 * terms.size)
+        self.cost = len(values) * (self._terms.cost + 2 * terms.size)
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         base = self.log_base(points)
-        entries = (kernels.logsumexp(table, (1,)) for table in self._tables(points))
-        return base, np.concatenate([_added(each, [0])[:, 0] for each in entries]) - base
+        return base, np.concatenate(list(map(self._total, self._tables(points)))) - base
 
     def log_base(self, points: Array) -> Array:
         return self._base(points.T)[0]
@@ -62,16 +69,23 @@ class Summed:
         full[~self._rows], full[self._rows] = points, self._values[np.vstack(picked).T]
         return full
 
+    def _total(self, table: Array) -> Array:
+        entries = kernels.logsumexp(table, (1,))
+        if self._cut_off:
+            entries[np.maximum(table[:, 0], table[:, -1]) > entries + _NEGLIGIBLE] = np.nan
+        return _added(entries, [0])[:, 0]
+
     def _tables(self, points: Array) -> Iterator[Array]:
         """The log density's parts, with axes (point, value, entry), a few points at a time."""
-        size = 2 * self._rows.sum()
+        count, width = self._fixed.shape
+        inputs = np.empty((min(self._chunk, points.shape[1]), count, width + len(points)))
+        inputs[..., :width] = self._fixed
         for start in range(0, max(points.shape[1], 1), self._chunk):
             others = points.T[start : start + self._chunk]
-            inputs = np.empty((len(others), len(self._values), size + len(points)))
-            inputs[..., :size], inputs[..., size:] = self._values[:, None], others[:, None]
+            inputs = inputs[: len(others)]
+            inputs[..., width:] = others[:, None]
             (terms,) = self._terms(inputs.reshape(-1, inputs.shape[2]))
-            sums = _added(terms, self._starts)
-            yield sums.reshape(len(others), len(self._values), len(self._starts))
+            yield _added(terms, self._starts).reshape(len(others), count, len(self._starts))
 
 
 def _added(terms: Array, starts: Any) -> Array:
@@ -82,13 +96,26 @@ def _added(terms: Array, starts: Any) -> Array:
     return sums
 
 
-def summed(integrand: Integrand) -> Summed | None:
-    """Sum out the largest such variable, if it is most of the model."""
-    for labels in sorted(integrand.parameters, key=lambda p: -p.coordinates.size):
-        left = len(integrand.discrete) - labels.coordinates.size
-        if 0 < len(labels.support) <= _MOST_VALUES and 0 < left < labels.coordinates.size:
-            with suppress(Entangled):
-                smaller = Summed(integrand, labels)
-                # Only the whole has slopes that lead into a small region of the prior.
-                return smaller if not integrand.relaxed or is_plainly_possible(smaller) else None
-    return None
+def summed(whole: Integrand, explore: Callable[[], Array] | None = None) -> Summed | None:
+    """Sum out a discrete variable that is most of the model, if its entries are independent.
+
+    `explore` gives rough posterior draws, which show how far to sum a variable with no end.
+    """
+    size = len(whole.discrete)
+    large = [p for p in whole.parameters if p.discrete and size / 2 < p.coordinates.size < size]
+    if not large:
+        return None
+    (labels,), few = large, 0 < len(large[0].support) <= 64
+    try:
+        smaller = Summed(whole, labels, labels.support if few else range(1))
+    except Entangled:
+        return None
+    if few:
+        # Only the whole has slopes that lead into a small region of the prior.
+        return smaller if not whole.relaxed or is_plainly_possible(smaller) else None
+    if not explore or whole.relaxed:
+        return None
+    seen = explore()[whole.rows_of([labels])]
+    values = range(int(min(4 * seen.min(), 0)) - 1, 4 * int(max(seen.max(), 0)) + 30)
+    affordable = len(values) <= min(_MOST_VALUES, _MOST_WORK / smaller.cost)
+    return Summed(whole, labels, values) if affordable else None
