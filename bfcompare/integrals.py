@@ -76,7 +76,9 @@ def eased_integral(
         parts = [whole] if given else strata(whole)
     if len(parts) == 1:
         return _reduced(whole, goal, rng, report, given)
-    found = [_reduced(part, replace(goal, generous=False), rng, report, None) for part in parts]
+    # Many easy integrals need no extra digits each.
+    goals = [goal if part.discrete.any() else replace(goal, generous=False) for part in parts]
+    found = [_reduced(*each, rng, report, None) for each in zip(parts, goals, strict=True)]
     own = [each.points(rng) for each in found]
     with steadily():
         points = [in_whole(whole, part, x, rng) for part, x in zip(parts, own, strict=True)]

@@ -58,7 +58,7 @@ def problems(run: Run, found: dict[str, float]) -> tuple[str, ...]:
             f"mode or the neck of a funnel was missed. {_REPARAMETERISE}",
         ),
         (
-            run.lost_mode,
+            run.lost_share > 0.02,
             f"A mode was found that no draw reached, so its mass is left out. {_REPARAMETERISE}",
         ),
         (

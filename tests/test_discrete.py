@@ -19,8 +19,8 @@ NOISE = np.random.RandomState(0).normal(size=90)
 Y, SEEN, SITE = NOISE[:6], np.array([0, 2, 0, 1, 0, 0]), np.arange(90) % 6
 
 
-def flags():
-    return pm.Bernoulli("z", pm.Uniform("share"), shape=6)
+def flags(count=6):
+    return pm.Bernoulli("z", pm.Uniform("share"), shape=count)
 
 
 def labels():
@@ -37,6 +37,9 @@ SEPARABLE = {
     "occupancy": lambda: pm.Binomial("y", 4, flags() * pm.Uniform("p"), observed=SEEN),
     "visits": lambda: pm.Bernoulli(
         "y", flags()[:, None] * pm.Uniform("p"), observed=SEEN[:, None] > np.arange(3)
+    ),
+    "two_seasons": lambda: pm.Binomial(
+        "y", 4, pm.Bernoulli("next", 0.2 + flags(3) / 2) * 0.5, observed=SEEN[:3]
     ),
     "outliers": lambda: pm.Normal("y", pm.Normal("m"), pt.switch(flags(), 6, 1), observed=Y),
     "clusters": lambda: pm.Normal("y", pm.Normal("m", shape=3)[labels()], 1, observed=Y),

@@ -29,14 +29,15 @@ class Run:
     first_pass: Pass
     bridge: Bridge
     undefined_share: float
-    #: Whether a mode was found that the draws still did not reach.
-    lost_mode: bool
+    #: The most that modes which were found, but which no draw reached, are likely to add.
+    lost_share: float
     evaluations: int
 
     @property
     def mcse(self) -> float:
         """The spread between blocks, and any mass that was seen but could not be weighed."""
-        return math.hypot(self.weighing.mcse, self.bridge.stray_share, self.undefined_share)
+        unweighed = self.bridge.stray_share, self.undefined_share, self.lost_share
+        return math.hypot(self.weighing.mcse, *unweighed)
 
     def draws(self, chains: int, count: int, rng: np.random.Generator) -> Particles:
         """Equally weighted draws, chain after chain. Each chain has blocks of its own."""
@@ -91,14 +92,16 @@ def _checked(
         lost = bridge.lost
         if climbers:
             lost = joined([lost, diagnostics.overlooked(climbers, weighing, plan, rng)])
+        outposts, log_lost = populated(lost, work, rng) if len(lost) else (lost, -np.inf)
         hopeless = witness.temperature < 1 or work.left < 2 * (work.evaluations - before)
         if hopeless or (satisfied and not len(lost)):
             break
-        found += [populated(lost, work, rng)] if len(lost) else []
+        found += [outposts] if len(outposts) else []
         stage = _together(weighing, witness, rng)
     undefined = diagnostics.undefined_share(weighing, work, rng)
     first_pass = replace(first_pass, rugged=first_pass.rugged or attempt > 0)
-    return Run(weighing, plan, first_pass, bridge, undefined, len(lost) > 0, work.evaluations)
+    lost_share = math.exp(min(log_lost - weighing.log_z, 0))
+    return Run(weighing, plan, first_pass, bridge, undefined, lost_share, work.evaluations)
 
 
 def explore(density: Density, rng: np.random.Generator, report: Report) -> Array:

@@ -33,16 +33,26 @@ def hunt(work: Work, rng: np.random.Generator) -> Particles | None:
     return _climbed(points, _width(points) / 8, _SWEEPS, work, rng)
 
 
-def populated(lost: Particles, work: Work, rng: np.random.Generator) -> Particles:
-    """Distinct points in each mode that these mark, enough to fit even the rarest one's shape."""
+def populated(lost: Particles, work: Work, rng: np.random.Generator) -> tuple[Particles, float]:
+    """Distinct points in each mode that these mark, and a generous guess at their log mass.
+
+    There are enough points to fit even the rarest mode's shape.
+    """
     sweeps = _SWEEPS // 2
     count = int(min(2e8 / (sweeps * work.dimension * work.cost), 256))
     if work.dimension > _MOST_DIMENSIONS or count < 32:
-        return lost
+        return lost, -np.inf  # no climber ran, and the bridge counts the share of lost particles
     width = _width(work.density.draw(64, rng)) + 1e-300
     seeds = _far_apart(lost.points / width)
-    starts = lost.points[:, np.resize(seeds, count)]
-    return _climbed(starts, width / 64, sweeps, work, rng)
+    found = _climbed(lost.points[:, np.resize(seeds, count)], width / 64, sweeps, work, rng)
+    modes = (found[index :: len(seeds)] for index in range(len(seeds)))
+    return found, np.logaddexp.reduce([_log_mass(mode, work.density.discrete) for mode in modes])
+
+
+def _log_mass(mode: Particles, discrete: Array) -> float:
+    """The mean log density plus the entropy, of which independent Gaussians have the most."""
+    variances = mode.points.var(axis=1, ddof=1) + discrete / 12
+    return (mode.log_base + mode.log_ratio).mean() + np.log(2 * np.pi * np.e * variances).sum() / 2
 
 
 def _far_apart(points: Array) -> list[int]:

@@ -4,7 +4,9 @@ A label for each observation, or an indicator for each site, ties a sampler in k
 parameter can move far unless all the labels move with it. Each can be summed over on its own.
 """
 
+import math
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from bfcompare.target.batch.separation import Entangled, separated
 from bfcompare.target.integrand import Array, Integrand, is_plainly_possible
 from bfcompare.target.variables import Parameter
 
+#: The most combinations to sum over in full.
+_MOST_STATES = 256
 #: The most values of an endless variable to sum over, and the most rough nanoseconds for a point.
 _MOST_VALUES, _MOST_WORK = 1000, 2e6
 #: A sum that is cut off may leave out a term with this log share.
@@ -27,28 +31,30 @@ class Summed:
 
     relaxed, unimodal = None, False
 
-    def __init__(self, whole: Integrand, labels: Parameter, values: range) -> None:
-        self._whole, self._values = whole, np.array(values)
-        self._rows, self._cut_off = whole.rows_of([labels]), values != labels.support
-        self.parameters = [p for p in whole.parameters if p is not labels]
+    def __init__(self, whole: Integrand, labels: list[Parameter], ranges: list[range]) -> None:
+        """The `labels` have one shape, and are summed together over a range of values each."""
+        self._whole, self._values = whole, np.array(list(product(*ranges)))
+        self._rows, self._cut_off = whole.rows_of(labels), ranges != [p.support for p in labels]
+        self.parameters = [p for p in whole.parameters if p not in labels]
         others = [p.coordinates for p in self.parameters]
-        if not (base := whole.base_without([labels])):
+        if not (base := whole.base_without(labels)):
             raise Entangled
         # The guard between coordinates and value ties the entries together, and is not needed.
-        density, (value,) = cut_at(whole.log_density, [labels.value])
-        terms, entries = separated(density, [labels.coordinates, value])
+        density, values = cut_at(whole.log_density, [p.value for p in labels])
+        arrays = [*(p.coordinates for p in labels), *values]
+        terms, entries = separated(density, arrays)
         self._base, self._starts = base, np.flatnonzero(np.diff(entries, prepend=-1))
 
         # What depends on the labels alone is worked out once for each value.
         fixed = fixed_parts(terms, others)
-        tried = np.repeat(self._values[:, None], 2 * value.size, axis=1).astype(float)
-        tables = Program(fixed, [labels.coordinates, value])(tried)
-        self._fixed = np.hstack([table.reshape(len(values), -1) for table in tables])
+        tried = np.tile(self._values, 2).repeat(values[0].size, axis=1).astype(float)
+        tables = Program(fixed, arrays)(tried)
+        self._fixed = np.hstack([table.reshape(len(tried), -1) for table in tables])
         terms, stand_ins = cut_at(terms, fixed)
         self._terms = Program([terms], [*stand_ins, *others])
-        self._chunk = max(1, 100_000 // (terms.size * len(values)))
+        self._chunk = max(1, 100_000 // (terms.size * len(tried)))
         self.discrete, self.foreign = whole.discrete[~self._rows], whole.foreign
-        self.cost = len(values) * (self._terms.cost + 2 * terms.size)
+        self.cost = len(tried) * (self._terms.cost + 2 * terms.size)
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         base = self.log_base(points)
@@ -66,7 +72,8 @@ class Summed:
     def expand(self, points: Array, rng: np.random.Generator) -> Array:
         picked = [(t + rng.gumbel(size=t.shape)).argmax(axis=1) for t in self._tables(points)]
         full = np.empty((len(self._rows), points.shape[1]))
-        full[~self._rows], full[self._rows] = points, self._values[np.vstack(picked).T]
+        full[~self._rows] = points
+        full[self._rows] = self._values[np.vstack(picked)].T.reshape(-1, points.shape[1])
         return full
 
     def _total(self, table: Array) -> Array:
@@ -97,25 +104,27 @@ def _added(terms: Array, starts: Any) -> Array:
 
 
 def summed(whole: Integrand, explore: Callable[[], Array] | None = None) -> Summed | None:
-    """Sum out a discrete variable that is most of the model, if its entries are independent.
+    """Sum out discrete arrays of one shape, if they are most of the model and can be.
 
     `explore` gives rough posterior draws, which show how far to sum a variable with no end.
     """
-    size = len(whole.discrete)
-    large = [p for p in whole.parameters if p.discrete and size / 2 < p.coordinates.size < size]
-    if not large:
+    arrays = [p for p in whole.parameters if p.discrete and p.coordinates.size > 1]
+    shape = max((p.coordinates.shape for p in arrays), key=math.prod, default=None)
+    labels = [p for p in arrays if p.coordinates.shape == shape]
+    supports, rows = [p.support for p in labels], whole.rows_of(labels)
+    few = 0 < math.prod(map(len, supports)) <= _MOST_STATES
+    if not len(rows) / 2 < rows.sum() < len(rows):
         return None
-    (labels,), few = large, 0 < len(large[0].support) <= 64
     try:
-        smaller = Summed(whole, labels, labels.support if few else range(1))
+        smaller = Summed(whole, labels, supports if few else [range(1)] * len(labels))
     except Entangled:
         return None
     if few:
         # Only the whole has slopes that lead into a small region of the prior.
         return smaller if not whole.relaxed or is_plainly_possible(smaller) else None
-    if not explore or whole.relaxed:
+    if not explore or whole.relaxed or len(labels) > 1:
         return None
-    seen = explore()[whole.rows_of([labels])]
+    seen = explore()[rows]
     values = range(int(min(4 * seen.min(), 0)) - 1, 4 * int(max(seen.max(), 0)) + 30)
     affordable = len(values) <= min(_MOST_VALUES, _MOST_WORK / smaller.cost)
-    return Summed(whole, labels, values) if affordable else None
+    return Summed(whole, labels, [values]) if affordable else None
