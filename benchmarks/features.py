@@ -107,19 +107,20 @@ def vector_instructions():
 
 
 def two_cores():
-    for name, case in {
-        "logistic, 400,000 rows": "logistic(400_000, 8)",
-        "100 rates": "rates(100)",
+    """In one warm process, as in a notebook."""
+    bf.evidence(cases.rates(20)[0], **QUIET)
+    for name, (model, _) in {
+        "logistic, 400,000 rows": cases.logistic(400_000, 8),
+        "200 predictors": cases.regression(200, 1000),
+        "120 rates": cases.rates(120),
     }.items():
-        call = f"bf.evidence(cases.{case}[0], random_seed=1, target_mcse=0.002)"
-        code = f"import bfcompare as bf, cases; print({call}.log_z)"
-        one, two = (in_new_process(code, OMP_NUM_THREADS=n, OPENBLAS_NUM_THREADS=n) for n in "12")
-        show(
-            f"{name}, one core, same result {one[0] == two[0]}",
-            one[1],
-            two[1],
-            "times slower than two",
-        )
+        found, times = set(), []
+        for threads in (1, 2):
+            with threadpool_limits(threads):
+                began = time.perf_counter()
+                found.add(bf.evidence(model, target_mcse=0.002, **QUIET).log_z)
+                times.append(time.perf_counter() - began)
+        show(f"{name}, one core, same result {len(found) == 1}", *times, "times slower than two")
 
 
 def limits():

@@ -55,7 +55,7 @@ def fit_reference(
     """A Gaussian with heavy tails or, if `flexible`, with whatever warps and components pay."""
     warps: list[Warp] = []
     discrete = work.density.discrete
-    sample = sample.thinned(int(max(4 * sample.ess, 2048)), rng)
+    sample = sample.condensed(rng)
 
     def apply(warp: Warp | None) -> None:
         nonlocal sample

@@ -63,7 +63,7 @@ def refine(
             # With too few draws to fit a covariance, go only part of the way to the target.
             for power in (0.8, 0.65):
                 drawn = latest.sample(power) if drawn.ess < work.dimension**2 / 2 else drawn
-            sample = pooled(replace(sample, ess=sample.ess / 2), drawn)
+            sample = pooled(replace(sample, ess=sample.ess / 2).condensed(rng), drawn)
         else:
             chains = int(np.clip(count * (1 + moves) / 16, chain_count(work), 8192))
             stage = _regrown(stage, drawn, latest.kept, reference, chains, work, rng)

@@ -30,6 +30,10 @@ class Sample:
         step = max(50_000 // len(self.points), 256)
         return [slice(start, start + step) for start in range(0, len(self.weights), step)]
 
+    def condensed(self, rng: np.random.Generator) -> "Sample":
+        """Without the points that add little to its effective size."""
+        return self.thinned(int(max(4 * self.ess, 2048)), rng)
+
     def thinned(self, count: int, rng: np.random.Generator) -> "Sample":
         """At most `count` points that stand for these."""
         if len(self.weights) <= count:

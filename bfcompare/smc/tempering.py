@@ -104,11 +104,13 @@ def advance(
     else:
         folds = _folds(stage, weights, picked, flexible, work, rng)
     pieces = [(rows[piece], fitted) for rows, fitted in folds for piece in work.pieces(len(rows))]
-    walkers = [enlist(stage.particles[rows], fitted, rng) for rows, fitted in pieces]
     components = max(len(fitted.mixture.weights) for _, fitted in folds)
     generators = rng.spawn(len(pieces))
     step, refreshes, jump_rates, rates = stage.step, 0.0, [], []
     history: list[Particles] = []
+
+    def enlisted(i: int) -> Walkers:
+        return enlist(stage.particles[pieces[i][0]], pieces[i][1], generators[i])
 
     def target(walkers: Walkers) -> Array:
         return walkers.log_weights(stage.temperature)
@@ -116,6 +118,7 @@ def advance(
     def moved(i: int) -> tuple[Walkers, Array, Array]:
         return move(walkers[i], target, step, pieces[i][1], work, generators[i])
 
+    walkers = list(work.map(enlisted, range(len(pieces))))
     # Move until the average chain has forgotten its state this many times.
     wanted = 2.5 if len(folds) == 1 else 1.3
     while refreshes < wanted and len(history) < _MOST_MOVES:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
@@ -16,6 +17,8 @@ from bfcompare.smc.sample import Array
 _BUDGET, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 1.5e10, 100_000, 30_000_000
 #: Less work than this, in the same units, is not worth handing to another thread.
 THREAD_GRAIN = 1e6
+#: How many threads BLAS had before the outermost `steadily` took them.
+_THREADS: ContextVar[int] = ContextVar("threads")
 
 
 class Density(Protocol):
@@ -106,23 +109,29 @@ def is_undefined(base: Array, ratio: Array) -> Array:
 
 
 @contextmanager
-def steadily() -> Iterator[None]:
-    """One BLAS thread, so that rounding does not depend on the cores, and no overflow warnings."""
-    with _blas().limit(limits=1), np.errstate(all="ignore"):
-        yield
+def steadily() -> Iterator[int]:
+    """One BLAS thread, so that rounding does not depend on the cores, and no overflow warnings.
+
+    Yields how many threads BLAS had, for us to use instead: that obeys OMP_NUM_THREADS and joblib.
+    """
+    own = min((library.num_threads for library in _blas().lib_controllers), default=1)
+    token = _THREADS.set(_THREADS.get(own))
+    try:
+        with _blas().limit(limits=1), np.errstate(all="ignore"):
+            yield _THREADS.get()
+    finally:
+        _THREADS.reset(token)
 
 
 @contextmanager
 def working_on(density: Density, report: Report = unreported) -> Iterator[Work]:
-    """Use as many threads as BLAS may, in its place: that obeys OMP_NUM_THREADS and joblib."""
-    threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    pool = ThreadPoolExecutor(min(threads, 8)) if threads > 1 and not density.foreign else None
-    try:
-        with steadily():
+    with steadily() as threads:
+        pool = ThreadPoolExecutor(min(threads, 8)) if threads > 1 and not density.foreign else None
+        try:
             yield Work(density, report, pool)
-    finally:
-        if pool:
-            pool.shutdown(cancel_futures=True)
+        finally:
+            if pool:
+                pool.shutdown(cancel_futures=True)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Batched NumPy versions of operations that NumPy lacks, or runs one entry at a time."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -94,11 +95,8 @@ def scatter(x: Array, index: Array, shape: tuple[int, ...]) -> Array:
 
 def cholesky(x: Array) -> Array:
     """The lower factor, or NaN for a matrix that is not positive definite."""
-    if x.shape[-1] <= 40:
-        try:
-            return np.linalg.cholesky(x)
-        except np.linalg.LinAlgError:
-            pass
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(x)
     result = np.empty(x.shape)
     for index in np.ndindex(x.shape[:-2]):
         upper, failed = lapack.dpotrf(x[index].T)
