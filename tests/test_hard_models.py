@@ -364,6 +364,12 @@ def test_modes_from_three_quarters_down_to_a_thousandth(seed):
     assert_right(bf.evidence(model, random_seed=seed, progressbar=False), exact, cap=0.001)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_thin_ridge_of_a_product(seed):
+    hypothesis = bf.families.t_test_from_stats(50, 2)["alternative"]
+    assert_right(bf.evidence(hypothesis, random_seed=seed), hypothesis.exact_log_z, cap=0.001)
+
+
 def test_data_a_hundred_deviations_from_the_prior():
     model, _ = normal_mean(100.0, 0.5, 0.5)
     assert_right(bf.evidence(model, random_seed=1), -10000.572, cap=0.001, slack=5e-4)

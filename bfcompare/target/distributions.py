@@ -10,7 +10,8 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.basic import conditional_logp
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar import Mul
 from pytensor.tensor.random.op import RandomVariable
 
 from bfcompare.target.batch.algebra import call
@@ -61,6 +62,18 @@ def random_sources(x: Var, known: Sequence[Var] = ()) -> list[Var]:
     owned = (v for v in ancestors([x], blockers=known) if v.owner and v not in known)
     random = [v for v in owned if isinstance(v.owner.op, RandomVariable | SymbolicRandomVariable)]
     return [v for v in ancestors([x], blockers=[*known, *random]) if v in random]
+
+
+def is_a_factor(rv: Var, model: pm.Model) -> bool:
+    """Whether a function of `rv` alone is multiplied by a function of other free variables."""
+    sources: dict[Var, set[Var]] = {free: {free} for free in model.free_RVs}
+    for node in toposort([*model.observed_RVs, *model.potentials], blockers=model.free_RVs):
+        found = [sources[x] for x in node.inputs if sources.get(x)]
+        product = isinstance(getattr(node.op, "scalar_op", None), Mul)
+        if product and {rv} in found and any(rv not in others for others in found):
+            return True
+        sources |= {output: set().union(*found) for output in node.outputs}
+    return False
 
 
 def is_normalised(op: Any) -> bool:

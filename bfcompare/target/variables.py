@@ -29,6 +29,7 @@ from bfcompare.target.checks import require_no_atoms
 from bfcompare.target.distributions import (
     Densities,
     components,
+    is_a_factor,
     is_normalised,
     is_plain,
     kind,
@@ -113,6 +114,9 @@ def _read(rv: Var, transform: Any, densities: Densities, as_written: bool) -> Pa
         *others, location, scale = densities.parameters(rv)
         if scale.positive and not scale.constant:
             return _non_centred(rv, others, location, scale, densities)
+        heavy = kind(rv) in ("CauchyRV", "StudentTRV") and rv.ndim == 0
+        if heavy and scale.positive and is_a_factor(rv, densities.model):
+            return _non_centred(rv, others, location, scale, densities, logarithmic=True)
     imputed = kind(rv) == "PartialObservedRV"
     try:
         draw = None if imputed else trace.batched(rv)
@@ -139,23 +143,29 @@ def _coordinates(example: Expr) -> Expr:
 
 
 def _non_centred(
-    rv: Var, others: list[Expr], location: Expr, scale: Expr, densities: Densities
+    rv: Var,
+    others: list[Expr],
+    location: Expr,
+    scale: Expr,
+    densities: Densities,
+    *,
+    logarithmic: bool = False,
 ) -> Parameter:
+    """If `logarithmic`, so are the tails, which makes the ridge of a product straight."""
     size = densities.trace(rv.owner.op.size_param(rv.owner))
     standard = [
         *others,
         *(broadcast(constant(x), p.shape) for x, p in ((0.0, location), (1.0, scale))),
     ]
     draw = foreign.draw(rv.owner.op, size, standard)
-    z = _coordinates(draw)
-    return Parameter(
-        name="",
-        coordinates=z,
-        value=call("add", location, call("multiply", scale, z)),
-        log_prior=densities.plain_log_density(rv, z, standard),
-        draw=draw,
-        standard=z,
-    )
+    draw = call("arcsinh", draw) if logarithmic else draw
+    coordinates = _coordinates(draw)
+    z = call("sinh", coordinates) if logarithmic else coordinates
+    log_prior = densities.plain_log_density(rv, z, standard)
+    if logarithmic:
+        log_prior = call("add", log_prior, call("log", call("cosh", coordinates)))
+    value = call("add", location, call("multiply", scale, z))
+    return Parameter("", coordinates, value, log_prior, draw, standard=None if logarithmic else z)
 
 
 def _discrete(

@@ -34,12 +34,12 @@ _MIRRORED = {
     "equal": "equal",
     "not_equal": "not_equal",
 }
-_ONTO_POSITIVE = {"exp", "sigmoid", "softplus", "ndtr"}
+_ONTO_POSITIVE = {"exp", "cosh", "sigmoid", "softplus", "ndtr"}
 _KEEP_POSITIVE = {"add", "multiply", "true_divide", "sqrt", "square", "maximum", "minimum", "where"}
 _KEEP_FINITE = {
     *_ONTO_POSITIVE,
     *("add", "subtract", "multiply", "square", "abs", "maximum", "minimum", "where"),
-    *("sin", "cos", "tanh", "log_ndtr"),
+    *("sin", "cos", "sinh", "tanh", "log_ndtr"),
 }
 
 
