@@ -286,8 +286,8 @@ def everything_else():
 PARTS = (
     first_answer,
     vector_instructions,
+    limits,  # before anything large, since a new process starts with its parent's peak memory
     two_cores,
-    limits,
     sweeps,
     against_r,
     logistic_subsets,

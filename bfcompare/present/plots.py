@@ -80,9 +80,9 @@ def _name_rows(ax: Axes, names: Sequence[str]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def legend_above(ax: Axes) -> None:
+def legend_above(ax: Axes, columns: int = 3) -> None:
     place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
-    ax.legend(ncols=3, frameon=False, fontsize=9, **place)
+    ax.legend(ncols=columns, frameon=False, fontsize=9, **place)
 
 
 def probabilities(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
