@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -181,14 +181,7 @@ class Comparison(Displayed):
 
     def plot(
         self,
-        kind: Literal[
-            "probabilities",
-            "bayes_factors",
-            "prior_sensitivity",
-            "prior_posterior",
-            "exact",
-            "tempering",
-        ] = "probabilities",
+        kind: pictures.Kind = "probabilities",
         *,
         hypothesis: str | None = None,
         variable: str | None = None,

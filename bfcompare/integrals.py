@@ -11,7 +11,7 @@ from bfcompare import reliability
 from bfcompare.smc.engine import Run, explore, integrate
 from bfcompare.smc.moves import Particles
 from bfcompare.smc.refinement import Goal
-from bfcompare.smc.sample import Array, Sample, normalised, resample
+from bfcompare.smc.sample import Array, Sample, allotted, normalised
 from bfcompare.smc.work import Report, steadily, working_on
 from bfcompare.target.datatree import CHAINS, DRAWS
 from bfcompare.target.integrand import Integrand
@@ -113,8 +113,7 @@ def _summed(
     logs = [part.log for part in parts]
     log, mcse = log_sum(logs, [part.mcse for part in parts])
     _, sampling_error = log_sum(logs, [part.sampling_error for part in parts])
-    shares = normalised(np.array(logs))
-    chosen = np.hstack([rng.permutation(resample(shares, DRAWS, rng)) for _ in range(CHAINS)])
+    chosen = allotted(normalised(np.array(logs)), CHAINS, DRAWS, rng).ravel()
     mixed = np.empty(points[0].shape)
     for index, own in enumerate(points):
         np.copyto(mixed, own, where=chosen == index)

@@ -12,7 +12,7 @@ from pymc.backends.arviz import find_constants
 from bfcompare.errors import ModelError, unknown_name
 from bfcompare.estimation import Evidence, warn_if_unreliable
 from bfcompare.hypothesis import Hypothesis
-from bfcompare.smc.sample import resample
+from bfcompare.smc.sample import allotted
 from bfcompare.target.checks import fitted_value
 from bfcompare.target.datatree import CHAINS, DRAWS
 
@@ -48,9 +48,7 @@ def posterior(
         raise unknown_name(name, trees)
     like = max(having.values(), key=lambda array: array.ndim)
     arrays = [_laid_out(like, variable, name, having.get(name), values.get(name)) for name in trees]
-    chosen = np.array(
-        [rng.permutation(resample(probs.to_numpy(), DRAWS, rng)) for _ in range(CHAINS)]
-    )
+    chosen = allotted(probs.to_numpy(), CHAINS, DRAWS, rng)
     mixed = np.array(arrays)[chosen, np.arange(CHAINS)[:, None], np.arange(DRAWS)]
     which = xr.DataArray(
         chosen, {dim: like[dim] for dim in ("chain", "draw")}, attrs={"names": list(trees)}

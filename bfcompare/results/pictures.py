@@ -1,6 +1,6 @@
 """Gather what each plot of a comparison shows."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from pymc.backends.arviz import find_constants
@@ -13,24 +13,19 @@ from bfcompare.simulation import prior_draws
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_KINDS = (
-    "probabilities",
-    "bayes_factors",
-    "prior_sensitivity",
-    "prior_posterior",
-    "exact",
-    "tempering",
-)
+Kind = Literal[
+    "probabilities", "bayes_factors", "prior_sensitivity", "prior_posterior", "exact", "tempering"
+]
 
 
 def plot(
-    result: Any, kind: str, hypothesis: str | None, variable: str | None, ax: "Axes | None"
+    result: Any, kind: Kind, hypothesis: str | None, variable: str | None, ax: "Axes | None"
 ) -> "Axes":
     """`result` is a `Comparison`."""
     from bfcompare.present import plots  # slow to import
 
-    if kind not in _KINDS:
-        raise ModelError(f"kind must be one of {list(_KINDS)}, not {kind!r}.")
+    if kind not in get_args(Kind):
+        raise ModelError(f"kind must be one of {list(get_args(Kind))}, not {kind!r}.")
     table, ranked = result.summary(), result._ranked
     chosen = hypothesis or ranked[0]
     result[chosen]  # refuses an unknown name

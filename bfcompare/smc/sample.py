@@ -79,6 +79,11 @@ def resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
     return np.minimum(cumulative.searchsorted(targets, side="right"), len(weights) - 1)
 
 
+def allotted(shares: Array, chains: int, draws: int, rng: np.random.Generator) -> Array:
+    """Which part of a mixture each draw of each chain comes from, in proportion to the shares."""
+    return np.array([rng.permutation(resample(shares, draws, rng)) for _ in range(chains)])
+
+
 def moments(points: Array, weights: Array) -> tuple[Array, Array]:
     """Mean and covariance, for weights that need not sum to one."""
     weights = weights / weights.sum()

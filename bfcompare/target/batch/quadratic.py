@@ -1,6 +1,6 @@
 """Recognise the shape of a log density in some of its inputs: linear, Gaussian or concave."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -50,6 +50,27 @@ def degrees(output: Expr, inputs: Collection[Expr]) -> dict[Expr, int]:
     return degree
 
 
+def distributed(x: Expr, weight: Expr, fixed: Callable[[Expr], bool]) -> list[tuple[Expr, Expr]]:
+    """The sum of ``weight * x`` as weighted sums of its arguments; none if it is not linear.
+
+    Only factors that are `fixed` may join the weight.
+    """
+    match x.op, x.args:
+        case "add" | "subtract", (a, b):
+            weight = broadcast(weight, np.broadcast_shapes(weight.shape, x.shape))
+            return [(a, weight), (b, weight if x.op == "add" else call("negative", weight))]
+        case "multiply", (a, b) if fixed(a) or fixed(b):
+            a, b = (b, a) if fixed(a) else (a, b)
+            return [(a, call("multiply", weight, b))]
+        case "true_divide", (a, b) if fixed(b):
+            return [(a, call("true_divide", weight, b))]
+        case "reshape", (a,) if weight.size in (1, x.size):
+            return [(a, reshape(weight, a.shape if weight.size > 1 else ()))]
+        case "linear", (a,) if x.size == weight.size == 1:
+            return [(a, call("multiply", reshape(weight, ()), constant(x.detail[0][0])))]
+    return []
+
+
 def residuals(log_density: Expr, inputs: Collection[Expr]) -> Expr:
     """A vector r, linear in the inputs, such that the log density is -|r|^2 / 2 plus a constant."""
     degree = degrees(log_density, inputs)
@@ -61,20 +82,10 @@ def residuals(log_density: Expr, inputs: Collection[Expr]) -> Expr:
         match x.op, x.args:
             case "square" | "norm", (r,) if degree[r] == 1:
                 found.append(flatten(call("multiply", r, call("sqrt", weight))))
-            case "add" | "subtract", (a, b):
-                weight = broadcast(weight, np.broadcast_shapes(weight.shape, x.shape))
-                pending += [(a, weight), (b, weight if x.op == "add" else call("negative", weight))]
-            case "multiply", (a, b) if not (degree[a] and degree[b]):
-                a, b = (a, b) if degree[a] else (b, a)
-                pending.append((a, call("multiply", weight, b)))
-            case "true_divide", (a, b) if not degree[b]:
-                pending.append((a, call("true_divide", weight, b)))
             case "check", (a, valid) if not degree[valid]:
                 pending.append((a, weight))
-            case "reshape", (a,) if weight.size in (1, x.size):
-                pending.append((a, reshape(weight, a.shape if weight.size > 1 else ())))
-            case "linear", (a,) if x.size == weight.size == 1:
-                pending.append((a, call("multiply", weight, constant(x.detail[0][0]))))
+            case _ if parts := distributed(x, weight, lambda part: not degree[part]):
+                pending += parts
             case _:
                 raise NotGaussian
     if not found:

@@ -12,14 +12,13 @@ from bfcompare.target.batch.expression import (
     MOVES,
     Expr,
     ancestry,
-    broadcast,
     concatenate,
     constant,
     flatten,
     positions,
-    reshape,
     take,
 )
+from bfcompare.target.batch.quadratic import distributed
 
 #: For each entry of an expression, the first entry of the array that it depends on, and the last
 #: one negated, along a leading axis. Both are infinite if there is none, so minima combine them.
@@ -39,6 +38,9 @@ def separated(log_density: Expr, arrays: Collection[Expr]) -> tuple[Expr, NDArra
     """
     spans = _spans(log_density, arrays)
     terms, owners = [], []
+
+    def free(x: Expr) -> bool:
+        return bool(np.isinf(spans[x]).all())
 
     def apart(x: Expr) -> bool:
         return bool((spans[x][0] >= -spans[x][1]).all())
@@ -61,25 +63,15 @@ def separated(log_density: Expr, arrays: Collection[Expr]) -> tuple[Expr, NDArra
         match x.op, x.args:
             case _ if apart(x):
                 keep(x, call("multiply", x, weight))
-            case "add" | "subtract", (a, b):
-                weight = broadcast(weight, np.broadcast_shapes(weight.shape, x.shape))
-                add(a, weight)
-                add(b, weight if x.op == "add" else call("negative", weight))
-            case "multiply", (a, b) if np.isinf(spans[a]).all() or np.isinf(spans[b]).all():
-                a, b = (b, a) if np.isinf(spans[a]).all() else (a, b)
-                add(a, call("multiply", weight, b))
-            case "true_divide", (a, b) if np.isinf(spans[b]).all():
-                add(a, call("true_divide", weight, b))
             case "check", (a, valid):
                 add(a, weight)
                 require(valid)
             case "where", (valid, a, wall) if x.size == 1 and _is_wall(wall, weight):
                 add(a, weight)
                 require(valid)
-            case "reshape", (a,) if weight.size in (1, x.size):
-                add(a, reshape(weight, a.shape if weight.size > 1 else ()))
-            case "linear", (a,) if x.size == weight.size == 1:
-                add(a, call("multiply", reshape(weight, ()), constant(x.detail[0][0])))
+            case _ if parts := distributed(x, weight, free):
+                for part in parts:
+                    add(*part)
             case _:
                 raise Entangled
 

@@ -115,15 +115,16 @@ def summed(whole: Integrand, explore: Callable[[], Array] | None = None) -> Summ
     few = 0 < math.prod(map(len, supports)) <= _MOST_STATES
     if not len(rows) / 2 < rows.sum() < len(rows):
         return None
+    if not few and (not explore or whole.relaxed or len(labels) > 1):
+        return None
     try:
-        smaller = Summed(whole, labels, supports if few else [range(1)] * len(labels))
+        smaller = Summed(whole, labels, supports if few else [range(1)])
     except Entangled:
         return None
     if few:
         # Only the whole has slopes that lead into a small region of the prior.
         return smaller if not whole.relaxed or is_plainly_possible(smaller) else None
-    if not explore or whole.relaxed or len(labels) > 1:
-        return None
+    assert explore
     seen = explore()[rows]
     values = range(int(min(4 * seen.min(), 0)) - 1, 4 * int(max(seen.max(), 0)) + 30)
     affordable = len(values) <= min(_MOST_VALUES, _MOST_WORK / smaller.cost)

@@ -115,10 +115,10 @@ def folded(whole: Integrand, inner: Integrand | Summed | None = None) -> Folded 
         return None
     rng = np.random.default_rng(0)
     points = inner.draw(24, rng)
-    points = points[:, np.isfinite(np.add(*inner(points)))]
-    if points.shape[1] < 12:
-        return None
     base, ratio = inner(points)
+    if (possible := np.isfinite(base + ratio)).sum() < 12:
+        return None
+    points, base, ratio = points[:, possible], base[possible], ratio[possible]
     for labels in sorted(lengths, reverse=True):
         if not (symmetry := _symmetry(inner.parameters, points, labels)).labelled:
             continue
