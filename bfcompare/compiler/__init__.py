@@ -4,7 +4,7 @@ A `Tracer` rewrites a graph for one particle as an `Expr` whose arrays have a le
 axis, built from the table in ``operations``. On the way ``algebra`` and ``sums`` fold in the data,
 which are constant, and ``stability`` keeps densities in logs. A `Program` then evaluates
 expressions, and their gradients, in chunks that fit the processor's cache. ``forms``,
-``separation`` and ``walls`` read an expression's structure.
+``linear_forms``, ``separation`` and ``walls`` read an expression's structure.
 
 The names here are all that the rest of the package may use.
 """
@@ -34,14 +34,19 @@ from bfcompare.compiler.forms import (
     effects,
     fixed_parts,
     is_concave,
+    predictors,
     residuals,
+    sorted_terms,
 )
 from bfcompare.compiler.indexing import guarded
 from bfcompare.compiler.kernels import cholesky, logsumexp, solve_lower
+from bfcompare.compiler.linear_forms import LinearForm, NotSparse, linear_form
 from bfcompare.compiler.lowering import Var
 from bfcompare.compiler.operations import Trait, operation
+from bfcompare.compiler.partial import Partial
 from bfcompare.compiler.program import Program
 from bfcompare.compiler.pullbacks import by_differences
+from bfcompare.compiler.repeats import without_repeated_checks
 from bfcompare.compiler.rounding import made_by_rounding, plain_error
 from bfcompare.compiler.separation import Entangled, tabulated
 from bfcompare.compiler.sums import total
@@ -52,7 +57,10 @@ __all__ = [
     "RANDOM",
     "Entangled",
     "Expr",
+    "LinearForm",
     "NotGaussian",
+    "NotSparse",
+    "Partial",
     "Program",
     "Template",
     "Tracer",
@@ -81,18 +89,22 @@ __all__ = [
     "is_library",
     "items",
     "linear",
+    "linear_form",
     "logsumexp",
     "made_by_rounding",
     "operation",
     "placeholder",
     "plain_error",
+    "predictors",
     "reshape",
     "residuals",
     "shortfall",
     "solve_lower",
+    "sorted_terms",
     "substitution",
     "tabulated",
     "take",
     "total",
     "widest",
+    "without_repeated_checks",
 ]

@@ -214,6 +214,8 @@ def _square(x: Expr) -> Expr | None:
 def _power(x: Expr, exponent: Expr) -> Expr | None:
     if exponent.equals(-1) and x.real:
         return call("reciprocal", x)
+    if x.op == "exp" and exponent.constant and exponent.finite:
+        return call("exp", call("multiply", x.args[0], exponent))
     return call("square", x) if exponent.equals(2) else x if exponent.equals(1) else None
 
 

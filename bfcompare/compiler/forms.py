@@ -1,7 +1,7 @@
 """Recognise the shape of a log density in some of its inputs: linear, Gaussian or concave."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,31 +62,65 @@ def distributed(x: Expr, weight: Expr, fixed: Callable[[Expr], bool]) -> list[tu
             return [(a, call("true_divide", weight, b))]
         case "reshape", (a,) if weight.size in (1, x.size):
             return [(a, reshape(weight, a.shape if weight.size > 1 else ()))]
+        case "sum", (a,) if weight.size == 1:
+            return [(a, reshape(weight, ()))]
         case "linear", (a,) if x.size == weight.size == 1:
             return [(a, call("multiply", reshape(weight, ()), constant(x.detail[0][0])))]
     return []
 
 
-def residuals(log_density: Expr, inputs: Collection[Expr]) -> Expr:
-    """A vector r, linear in the inputs, such that the log density is -|r|^2 / 2 plus a constant."""
+@dataclass(frozen=True)
+class Terms:
+    """A log density, sorted by how its terms depend on some inputs. Those free of them are left out."""
+
+    #: Vectors r, linear in the inputs, that each add ``-|r|^2 / 2``.
+    residuals: list[Expr]
+    #: Arrays whose entries are added, and are linear in the inputs, or neither that nor Gaussian.
+    linear: list[Expr]
+    other: list[Expr]
+    #: Whether the inputs decide if some condition holds, without which the density is zero.
+    walled: bool
+
+
+def sorted_terms(log_density: Expr, inputs: Collection[Expr]) -> Terms:
     degree = degrees(log_density, inputs)
-    found, pending = [], [(log_density, constant(-2.0))]
+    squares, plain, walled = [], [], False
+    pending = [(log_density, constant(1.0))]
     while pending:
-        x, weight = pending.pop()  # the sum of weight * x is part of |r|^2
+        x, weight = pending.pop()  # the sum of weight * x is part of the log density
         if not degree[x]:
             continue
         match x.op, x.args:
             case "square" | "norm", (r,) if degree[r] == 1:
-                found.append(flatten(call("multiply", r, call("sqrt", weight))))
-            case "check", (a, valid) if not degree[valid]:
+                root = call("sqrt", call("multiply", weight, -2.0))
+                squares.append(flatten(call("multiply", r, root)))
+            case "check", (a, valid):
                 pending.append((a, weight))
-            case _ if parts := distributed(x, weight, lambda part: not degree[part]):
+                walled |= bool(degree[valid])
+            case "where", (valid, a, wall) if wall.equals(-np.inf) and degree[valid]:
+                pending.append((a, weight))
+                walled = True
+            case _ if degree[x] > 1 and (parts := distributed(x, weight, lambda y: not degree[y])):
                 pending += parts
             case _:
-                raise NotGaussian
-    if not found:
+                plain.append((degree[x], call("multiply", x, weight)))
+    linear, other = ([x for own, x in plain if own == wanted] for wanted in (1, _NONLINEAR))
+    return Terms(squares, linear, other, walled)
+
+
+def residuals(log_density: Expr, inputs: Collection[Expr]) -> Expr:
+    """A vector r, linear in the inputs, such that the log density is -|r|^2 / 2 plus a constant."""
+    terms = sorted_terms(log_density, inputs)
+    if terms.linear or terms.other or terms.walled or not terms.residuals:
         raise NotGaussian
-    return concatenate(found)
+    return concatenate(terms.residuals)
+
+
+def predictors(output: Expr, inputs: Collection[Expr]) -> list[Expr]:
+    """The last steps that are linear in the inputs: those that something nonlinear is applied to."""
+    degree = degrees(output, inputs)
+    used = (arg for node, own in degree.items() if own == _NONLINEAR for arg in node.args)
+    return list(dict.fromkeys(arg for arg in used if degree[arg] == 1))
 
 
 def fixed_parts(outputs: Sequence[Expr], inputs: Collection[Expr]) -> list[Expr]:
@@ -137,7 +171,7 @@ def is_concave(log_density: Expr, inputs: Collection[Expr]) -> bool:
                 return concave(a, sign * _common_sign(b.value))
             case "linear", (a,):
                 return concave(a, sign * _common_sign(x.detail[0]))
-            case "reshape" | "take", (a,):
+            case "reshape" | "take" | "sum", (a,):
                 return concave(a, sign)
         return False
 

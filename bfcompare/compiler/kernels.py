@@ -188,18 +188,22 @@ def solve(matrix: Array, b: Array) -> Array:
     return np.where(singular, np.nan, np.linalg.solve(safe, b))
 
 
-def solve_lower(matrix: Array, b: Array) -> Array:
-    """Forward substitution, for stacks of matrices and of right-hand-side columns."""
+def solve_lower(matrix: Array, b: Array, *, transposed: bool = False) -> Array:
+    """Substitution, for stacks of lower triangular matrices and of right-hand-side columns."""
     stack = np.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
     size = matrix.shape[-1]
     x = np.array(np.broadcast_to(b, stack + b.shape[-2:]), dtype=float)
     if size > np.prod(stack):  # loop over whichever is shorter
         matrix = np.broadcast_to(matrix, (*stack, size, size))
         for index in np.ndindex(stack):
-            solution, failed = lapack.dtrtrs(matrix[index].T, x[index], trans=1)
+            # LAPACK copies a matrix unless it is stored column by column.
+            by_columns = matrix[index].flags.f_contiguous
+            stored = matrix[index] if by_columns else matrix[index].T
+            solution, failed = lapack.dtrtrs(stored, x[index], by_columns, transposed == by_columns)
             x[index] = np.nan if failed else solution
         return x
+    lower, y = (matrix.mT[..., ::-1, ::-1], x[..., ::-1, :]) if transposed else (matrix, x)
     for row in range(size):
-        x[..., row, :] -= np.einsum("...i,...ij->...j", matrix[..., row, :row], x[..., :row, :])
-        x[..., row, :] /= matrix[..., row, row, None]
+        y[..., row, :] -= np.einsum("...i,...ij->...j", lower[..., row, :row], y[..., :row, :])
+        y[..., row, :] /= lower[..., row, row, None]
     return x

@@ -49,6 +49,8 @@ class Trait(IntFlag):
     FOREIGN = auto()
     #: It is an unbiased estimate of an integral, whose noise is small only near the posterior.
     NOISY = auto()
+    #: It stands for many parameters that have been integrated out.
+    MARGINAL = auto()
 
 
 @dataclass(frozen=True, eq=False)

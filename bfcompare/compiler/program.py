@@ -27,8 +27,12 @@ _KEPT_SIZES = 4
 class Program:
     """Expressions as a function of a table whose columns are the entries of `inputs`."""
 
-    def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Expr]) -> None:
-        self.inputs, self.outputs = list(inputs), list(outputs)
+    def __init__(
+        self, outputs: Sequence[Expr], inputs: Sequence[Expr], fixed: Sequence[Expr] = ()
+    ) -> None:
+        """`fixed` are further inputs, for which no gradient is wanted."""
+        self._differentiated, inputs = len(inputs), [*inputs, *fixed]
+        self.inputs, self.outputs = inputs, list(outputs)
         self.nodes, self._place = _distinct([*inputs, RANDOM, *ancestry(outputs)])
         self._outputs = [self._place[output] for output in outputs]
         self._steps = [
@@ -44,6 +48,8 @@ class Program:
         self.foreign = any(node.has(Trait.FOREIGN) for node in steps)
         #: Whether any step is an estimate with noise of its own.
         self.noisy = any(node.has(Trait.NOISY) for node in steps)
+        #: Whether any step integrates parameters out.
+        self.marginal = any(node.has(Trait.MARGINAL) for node in steps)
         #: Whether it has a reverse pass. If not, its gradient is found by central differences.
         self.differentiable = all(node.operation.pullback for node in steps)
         #: Rough nanoseconds for one particle.
@@ -54,16 +60,18 @@ class Program:
         wanted = _WORTH_A_CALL * (self.calls + 1) // sum(self._sizes)
         most = _MOST_ENTRIES_IN_A_LOOP if self.calls > len(steps) else _MOST_ENTRIES
         largest = max(self._sizes)
-        self._chunk = max(
+        self.chunk = max(
             1, min(max(_IN_CACHE // largest, wanted), most // largest, _MOST_PARTICLES)
         )
+        # The reverse pass needs every intermediate value at once.
+        self.gradient_chunk = max(1, min(self.chunk, _MOST_ENTRIES_IN_A_LOOP // sum(self._sizes)))
 
     def __call__(self, points: Array, rng: np.random.Generator | None = None) -> list[Array]:
         nodes = [self.nodes[index] for index in self._outputs]
         results = [np.empty((len(points), *node.shape), node.probe.dtype) for node in nodes]
         with np.errstate(all="ignore"):
-            for start in range(0, len(points), self._chunk):
-                rows = slice(start, start + self._chunk)
+            for start in range(0, len(points), self.chunk):
+                rows = slice(start, start + self.chunk)
                 chunk = points[rows]
                 generators = np.broadcast_to(np.array(rng), len(chunk)) if rng else None
                 values = self.forward(self._blocks(chunk), generators, self._buffers(len(chunk)))
@@ -78,8 +86,7 @@ class Program:
     def gradient(self, points: Array, weights: Sequence[float]) -> Array:
         """The gradient of a weighted sum of scalar outputs, as a table like `points`."""
         gradient = np.zeros(points.shape)
-        # The reverse pass needs every intermediate value at once.
-        chunk = max(1, min(self._chunk, _MOST_ENTRIES_IN_A_LOOP // sum(self._sizes)))
+        chunk = self.gradient_chunk
         with np.errstate(all="ignore"):
             if not self.differentiable:
                 return by_differences(lambda rows: np.dot(weights, self(rows)), points)
@@ -143,12 +150,13 @@ class Program:
     @cached_property
     def _reversed_steps(self) -> list[tuple[int, Expr, tuple[int, ...], list[int]]]:
         """The steps that pass a gradient on, each with the arguments that it passes one to."""
-        steps = (
-            (*step, [i for i, arg in enumerate(step[1].args) if arg.real and not arg.constant])
-            for step in reversed(self._steps)
-            if step[1].real
-        )
-        return [step for step in steps if step[-1]]
+        moving, steps = set(range(self._differentiated)), []
+        for index, node, arguments in self._steps:
+            wanted = [i for i, arg in enumerate(arguments) if arg in moving and node.args[i].real]
+            if wanted and node.real:
+                moving.add(index)
+                steps.append((index, node, arguments, wanted))
+        return steps[::-1]
 
     def _blocks(self, points: Array) -> list[Array]:
         blocks, column = [], 0

@@ -159,7 +159,7 @@ def cholesky(g: Array, factor: Array, x: Array) -> Array:
 
 
 def _solve_transposed(lower: Array, b: Array) -> Array:
-    return kernels.solve_lower(lower.mT[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :]
+    return kernels.solve_lower(lower, b, transposed=True)
 
 
 def solve(wanted: Sequence[int], g: Array, y: Array, matrix: Array, b: Array) -> list[Array]:

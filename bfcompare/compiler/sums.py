@@ -1,8 +1,8 @@
 """Sum a log density over its rows with as little work per particle as the data allow.
 
 A sum is pushed down through the expression as a constant weight on each entry. Whatever is linear
-in the data collapses into a sufficient statistic on the way, and each branch of a choice that the
-data settle is computed only on its own rows.
+in the data collapses into a sufficient statistic on the way, each branch of a choice that the
+data settle is computed only on its own rows, and rows that are alike are computed once.
 """
 
 from typing import Any
@@ -21,6 +21,7 @@ from bfcompare.compiler.expression import (
     sources,
     take,
 )
+from bfcompare.compiler.repeats import FEWEST_ENTRIES, distinct
 
 Array = NDArray[Any]
 
@@ -86,6 +87,12 @@ def _by_rows(x: Expr, weights: Array) -> Expr:
     weights = weights[rows]
     if x.op == "square" and (squares := _least_squares(x.args[0], rows, weights)):
         return squares
+    # Weights of opposite signs could cancel, and hide an entry that is infinite.
+    if len(rows) >= FEWEST_ENTRIES and weights.min() * weights.max() > 0:
+        merged = distinct(x)
+        x, weights = merged.core, np.bincount(merged.index.ravel()[rows], weights, merged.core.size)
+        rows = np.flatnonzero(weights)
+        weights = weights[rows]
     if len(rows) == x.size <= BLOCK_ROWS:
         return _dot(flatten(x), weights)
     blocks = np.array_split(np.arange(len(rows)), -(-len(rows) // BLOCK_ROWS))

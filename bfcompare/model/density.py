@@ -8,6 +8,7 @@ import numpy as np
 
 from bfcompare.compiler import (
     Expr,
+    Partial,
     Program,
     add_all,
     call,
@@ -48,7 +49,7 @@ class Density:
         self._is_relaxed = ratio is not None
         self._program = Program([self.log_base, self.log_ratio], graph.inputs)
         self.cost, self.calls = self._program.cost, self._program.calls
-        self.noisy = self._program.noisy
+        self.noisy, self.marginal = self._program.noisy, self._program.marginal
         self.foreign, self.differentiable = self._program.foreign, self._program.differentiable
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
@@ -62,6 +63,9 @@ class Density:
     def gradient(self, points: Array, base_power: float) -> Array:
         """Of the log ratio plus a multiple of the log base."""
         return self._program.gradient(points.T, [base_power, 1.0]).T
+
+    def with_gradient(self, points: Array) -> tuple[Array, Array]:
+        return self._whole.with_gradient(points, [])
 
     def rounds_to_zero(self, inside: Array, outside: Array) -> Array:
         """For pairs of points on either side of a wall, whether rounding made it."""
@@ -97,6 +101,10 @@ class Density:
         if self._is_relaxed or (slope := slope_to_walls(self.graph)).constant:
             return None
         return Density(self.graph, call("multiply", slope, -_STEEP))
+
+    @cached_property
+    def _whole(self) -> Partial:
+        return Partial(add_all([self.log_base, self.log_ratio]), self.graph.inputs, [])
 
     @cached_property
     def _base(self) -> Program:

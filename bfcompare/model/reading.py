@@ -1,13 +1,24 @@
 """Read a PyMC model as a factor graph, or refuse one that has no marginal likelihood."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorConstant, TensorVariable
 
-from bfcompare.compiler import RANDOM, Expr, Var, ancestry, constant, guarded, total, widest
+from bfcompare.compiler import (
+    RANDOM,
+    Expr,
+    Var,
+    ancestry,
+    constant,
+    guarded,
+    total,
+    widest,
+    without_repeated_checks,
+)
 from bfcompare.errors import ModelError
 from bfcompare.model import refusals
 from bfcompare.model.distributions import is_discrete
@@ -60,7 +71,10 @@ def read_model(
 
     graph = FactorGraph(tuple(parameters), tuple(factors))
     _require_a_density(graph)
-    return screened(graph, rows), translation
+    graph = screened(graph, rows)
+    # Screening needs to see which row fails a check, so repeats are merged only now.
+    merged = (replace(f, log_density=without_repeated_checks(f.log_density)) for f in graph.factors)
+    return replace(graph, factors=tuple(merged)), translation
 
 
 def _summed(terms: Expr) -> Expr:

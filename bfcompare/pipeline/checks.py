@@ -214,7 +214,7 @@ def _mixing(run: Run) -> Check:
         "mixing",
         least,
         meaning,
-        least < thresholds.LEAST_REFRESHES and run.sampler.moves > 0,
+        least < thresholds.LEAST_REFRESHES and bool(run.sampler and run.sampler.moves),
         problem,
     )
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from numbers import Real
 
 from bfcompare.errors import ModelError
+from bfcompare.smc.thresholds import LARGEST_MCSE
 
 #: The error to aim for when none is asked for, and the largest that then counts as reliable.
-DEFAULT_TARGET, LARGEST_RELIABLE_MCSE = 0.009, 0.05
+DEFAULT_TARGET, LARGEST_RELIABLE_MCSE = 0.009, LARGEST_MCSE
 
 
 @dataclass(frozen=True)

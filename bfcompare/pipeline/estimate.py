@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,15 +12,17 @@ from bfcompare.model.datatree import CHAINS, DRAWS
 from bfcompare.model.density import Density
 from bfcompare.model.factors import Array, Draws
 from bfcompare.pipeline.effort import Effort
-from bfcompare.pipeline.plan import Plan, Step
+from bfcompare.pipeline.plan import Plan, Step, reduce
 from bfcompare.reductions.reduction import Deferred, Reduced
-from bfcompare.smc.engine import Diverged, Run, explore, integrate
-from bfcompare.smc.laplace_start import around_the_mode, laplace_start
+from bfcompare.smc import tuning
+from bfcompare.smc.engine import Diverged, Run, explore
+from bfcompare.smc.hamiltonian.runs import guided_run
+from bfcompare.smc.laplace_start import around_the_mode
 from bfcompare.smc.mode_search import likelihood_peaks
 from bfcompare.smc.refinement import Goal
+from bfcompare.smc.routes import best_run
 from bfcompare.smc.sample import allotted, evenly_weighted, normalised
 from bfcompare.smc.tempering import NothingPossible
-from bfcompare.smc.warm_start import warm_start
 from bfcompare.smc.work import Report, reproducibly, unreported, working_on
 
 #: With more parts than this, none of them is given digits that were not asked for.
@@ -197,9 +200,11 @@ class _Walk:
             with working_on(Density(graph), self.report, self.budget) as work:
                 peaks = graph.draws(likelihood_peaks(work, self.rng))
         if isinstance(step.reduction, Deferred):
-            enough = peaks if step.reduction.leaves and not start else None
+            enough = peaks if step.reduction.leaves is not None and not start else None
             finished = step.finished(enough or self._rough_draws(step, start, peaks))
             return self.integral(finished, goal, start, peaks)
+        if step.reduction.latents:
+            return self._annealed(step, goal, start, peaks)
 
         reduced, count = step.reduction, len(step.parts)
         each = Goal(
@@ -214,21 +219,34 @@ class _Walk:
     def _sampled(self, step: Step, goal: Goal, start: _Start, peaks: Draws | None) -> Integral:
         parameters = step.graph.parameters
         points = peaks.table(parameters) if peaks else None
-        given = (
-            evenly_weighted(start.draws.table(parameters), start.ess)
-            if isinstance(start, Given)
-            else None
-        )
-        neighbour = (
-            start.run if isinstance(start, Integral) else given if start and start.warm else None
-        )
+        given = None
+        if isinstance(start, Given):
+            given = evenly_weighted(start.draws.table(parameters), start.ess)
+        neighbour = start.run if isinstance(start, Integral) else None
+        if isinstance(start, Given) and start.warm:
+            neighbour, given = given, None
         with working_on(Density(step.graph), self.report, self.budget) as work:
-            run = neighbour and warm_start(work, neighbour, goal.mcse, self.rng, points)
-            posterior = None if neighbour else given
-            if not (run or posterior) and points is not None and work.density.noisy:
-                run = laplace_start(work, goal, self.rng, points)
-            run = run or integrate(work, goal, self.rng, posterior, points)
-        return Integral(step, run.weighted.log_z, run.mcse, run.weighted.mcse, run)
+            return _of_run(step, best_run(work, goal, self.rng, neighbour, given, points))
+
+    def _annealed(self, step: Step, goal: Goal, start: _Start, peaks: Draws | None) -> Integral:
+        """Sample the guide, and anneal from its draws. If that fails, try the other reductions."""
+        assert isinstance(step.reduction, Reduced) and step.reduction.latents
+        (part,), latents = step.parts, step.reduction.latents
+        own = start if isinstance(start, Given) and not start.warm else None
+        guide = self.integral(part, Goal(tuning.GUIDE_MCSE), own, step.reduction.peaks)
+        guiding, _ = max(guide.runs(), key=lambda pair: pair[1], default=(None, 0))
+        with working_on(Density(step.graph), self.report, self.budget) as work:
+            outer = None
+            if guiding:
+                draws = guide.draws(self.rng)[0].table(part.graph.parameters)
+                sample = evenly_weighted(draws, min(guiding.weighted.ess, draws.shape[1]))
+                outer = sample, replace(work, density=Density(part.graph))
+            found = _of_run(step, run := guided_run(latents, outer, guiding, goal, work, self.rng))
+        if run.in_doubt:
+            with suppress(ModelError):
+                other = self.integral(reduce(step.graph, step.untried), goal, start, peaks)
+                return min(other, found, key=lambda integral: integral.mcse)
+        return found
 
     def _rough_draws(self, step: Step, start: _Start, peaks: Draws | None) -> Draws:
         if isinstance(start, Given):
@@ -242,6 +260,10 @@ class _Walk:
                     around_the_mode(work, self.rng, peaks.table(step.graph.parameters))
                 )
             return step.graph.draws(explore(work, self.rng))
+
+
+def _of_run(step: Step, run: Run) -> Integral:
+    return Integral(step, run.weighted.log_z, run.mcse, run.weighted.mcse, run)
 
 
 def _layout(step: Step) -> list[tuple[str, int]]:

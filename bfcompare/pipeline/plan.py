@@ -9,16 +9,20 @@ import xarray as xr
 
 from bfcompare.errors import ModelError
 from bfcompare.model.datatree import datatree
+from bfcompare.model.density import Density
 from bfcompare.model.factors import Draws, FactorGraph, Parameter
 from bfcompare.model.hypothesis import Hypothesis, naming
 from bfcompare.model.translation import Translation
 from bfcompare.reductions import REDUCTIONS
 from bfcompare.reductions.reduction import Deferred, Reduced, Reduction
+from bfcompare.smc.routes import has_gradients
 from bfcompare.smc.work import reproducibly
 
-#: The most parameters that can be left to sample. The sampler fits full covariance matrices, whose
-#: cost grows as the cube of this.
-MAX_PARAMETERS = 1000
+#: The most parameters that can be left to sample, with gradients and without. Without, the sampler
+#: fits full covariance matrices, whose cost grows as the cube of this.
+MAX_PARAMETERS, MAX_WITHOUT_GRADIENTS = 10_000, 1000
+#: The most that a model can have in all, as their draws must fit in memory.
+MAX_IN_ALL = 250_000
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Step:
     graph: FactorGraph
     reduction: Reduced | Deferred | None = None
     parts: tuple["Step", ...] = ()
-    #: The reductions to try if a deferred one declines.
+    #: The reductions to try if a deferred one declines, or fails.
     untried: Sequence[Reduction] = ()
 
     def leaves(self) -> Iterator["Step"]:
@@ -40,14 +44,14 @@ class Step:
     @property
     def sampled(self) -> Sequence[Parameter]:
         """The parameters that a leaf is expected to sample."""
-        left = self.reduction.leaves if isinstance(self.reduction, Deferred) else ()
-        return left or self.graph.parameters
+        left = self.reduction.leaves if isinstance(self.reduction, Deferred) else None
+        return self.graph.parameters if left is None else left
 
     def finished(self, rough: Draws) -> "Step":
         """With its deferred reduction applied, now that there are rough posterior draws."""
         assert isinstance(self.reduction, Deferred)
         if reduced := self.reduction.finish(rough):
-            return Step(self.graph, reduced, tuple(map(reduce, reduced.parts)))
+            return Step(self.graph, reduced, tuple(map(reduce, reduced.parts)), self.untried)
         return reduce(self.graph, self.untried)
 
 
@@ -86,6 +90,7 @@ def plan(hypothesis: Hypothesis, *, as_written: bool = False) -> Plan:
     """`as_written` keeps the model's own parameters, so that draws of them can be given."""
     with reproducibly():
         graph, translation = hypothesis.read(as_written=as_written)
+        _require_at_most(MAX_IN_ALL, graph.needed, "")
         prior = graph.prior
         in_doubt = prior.parameters or prior.factors
         return Plan(
@@ -113,7 +118,7 @@ def reduce(graph: FactorGraph, reductions: Sequence[Reduction] = REDUCTIONS) -> 
             case Reduced() as reduced:
                 return Step(graph, reduced, tuple(map(reduce, reduced.parts)))
             case Deferred() as deferred:
-                if not deferred.leaves:
+                if deferred.leaves is None:
                     _require_few_parameters(graph)
                 return Step(graph, deferred, untried=reductions[index + 1 :])
     _require_few_parameters(graph)
@@ -121,9 +126,16 @@ def reduce(graph: FactorGraph, reductions: Sequence[Reduction] = REDUCTIONS) -> 
 
 
 def _require_few_parameters(graph: FactorGraph) -> None:
-    if graph.size > MAX_PARAMETERS:
+    _require_at_most(MAX_PARAMETERS, graph, " that cannot be integrated out")
+    if graph.size > MAX_WITHOUT_GRADIENTS and not has_gradients(Density(graph)):
+        kind = " that cannot be integrated out, nor sampled by gradients, as some are discrete or pass through a black box"
+        _require_at_most(MAX_WITHOUT_GRADIENTS, graph, kind)
+
+
+def _require_at_most(limit: int, graph: FactorGraph, kind: str) -> None:
+    if graph.size > limit:
         largest = max(graph.parameters, key=lambda parameter: parameter.size)
         raise ModelError(
-            f"The model has {graph.size:,} parameters that cannot be integrated out, and the limit "
-            f'is {MAX_PARAMETERS:,}. Use fewer: "{largest.name}" has {largest.size:,} of them.'
+            f"The model has {graph.size:,} parameters{kind}, and the limit is {limit:,}. Use "
+            f'fewer: "{largest.name}" has {largest.size:,} of them.'
         )

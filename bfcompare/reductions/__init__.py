@@ -5,6 +5,7 @@ matches is applied, and then the list starts again on each part, until none matc
 write a file and give it a line here.
 """
 
+from bfcompare.reductions.anneal_latents import anneal_latents
 from bfcompare.reductions.enumerate_states import enumerate_states
 from bfcompare.reductions.independent_parts import independent_parts
 from bfcompare.reductions.label_switching import fold_labels
@@ -24,6 +25,7 @@ REDUCTIONS: tuple[Reduction, ...] = (
     fold_labels,
     marginalise_gaussian,
     marginalise_groups,
+    anneal_latents,
     start_from_laplace,
     recentre_latents,
 )

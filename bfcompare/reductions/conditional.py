@@ -81,13 +81,13 @@ class Conditional:
         self._probes = self._solver.probes * self._steps
         probes = len(self._probes)
         self._chunk = max(1, _IN_CACHE // (width * probes))
-        self._cost = probes * (self._residual.cost + 2 * width) + self._solver.cost(residual.size)
+        self.cost = probes * (self._residual.cost + 2 * width) + self._solver.cost(residual.size)
         columns = self.size + sum(x.size for x in self._given)
-        self._differentiable = columns * self._cost < density.cost
+        self._differentiable = columns * self.cost < density.cost
 
     @property
     def affordable(self) -> bool:
-        return self._cost < _MOST_WORK
+        return self.cost < _MOST_WORK
 
     def placed(self, noise: Expr) -> tuple[dict[Expr, Expr], Expr]:
         """The block's coordinates at its mode plus scaled noise, and the log Jacobian of that."""
@@ -132,8 +132,8 @@ class Conditional:
             "gaussian",
             lambda *args: of_table(_side_by_side(args)),
             pullback if self._differentiable else None,
-            lambda _: self._cost,
-            Trait.FOREIGN * self._residual.foreign,
+            lambda _: self.cost,
+            Trait.MARGINAL | Trait.FOREIGN * self._residual.foreign,
             calls=self._residual.calls,
         )
         return apply(solving, [vector, *self._given])

@@ -82,8 +82,7 @@ class Factorised:
     def place(self, noise: Array) -> Array:
         """Each solution, plus standard normal noise that has been given its covariance."""
         white = noise[:, ~self.apart] - self.bordered[:, -1, :-1]
-        backwards = self.bordered[:, :-1, :-1][:, ::-1, ::-1].mT
-        shared = solve_lower(backwards, white[:, ::-1, None])[:, ::-1, 0]
+        shared = solve_lower(self.bordered[:, :-1, :-1], white[..., None], transposed=True)[..., 0]
         return self._joined(shared, noise[:, self.apart] / self.roots - self._fitted(shared))
 
     def whiten(self, unknowns: Array) -> Array:

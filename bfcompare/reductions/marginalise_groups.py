@@ -28,7 +28,7 @@ from bfcompare.model.density import Density, slope_to_walls
 from bfcompare.model.factors import Array, Draws, FactorGraph, Parameter, depends_on
 from bfcompare.reductions.group_integrals import Integrands, Located, hashed_shifts, in_chunks
 from bfcompare.reductions.reduction import Deferred, Reduced, names, split_off, with_likelihood
-from bfcompare.smc.optimisation import distinct_peaks, nearest_modes, newton
+from bfcompare.smc.optimisation import nearest_modes, newton, towards_the_centre
 from bfcompare.smc.tuning import WEAK_PRIOR_POWER
 from bfcompare.smc.work import Work, unreported
 
@@ -41,8 +41,8 @@ _MOST_LEFT, _GROUPS_PER_PARAMETER = 32, 4
 #: The numbers of nodes to try. The first is used whose noise, as a variance of the log density, is
 #: below the first figure; and the last, if it is below the second.
 _NODES, _LITTLE_NOISE, _MOST_NOISE = (8, 12, 16, 24, 32, 48, 64), 0.03, 0.5
-#: How many points to try between a rough point and the prior's centre, for how many rough points.
-_TRIAL_POINTS, _MOST_PEAKS = 5, 3
+#: The most rough points to climb from.
+_MOST_PEAKS = 3
 #: A peak this many nats below the highest is a climb that got nowhere.
 _FAR_BELOW = 100.0
 #: Each integrand is located from this many prior draws. The groups are sampled after all if one
@@ -123,17 +123,12 @@ def _first_guess(effects: Array) -> Located:
 def _marginal_peaks(part: FactorGraph, rough: Draws, prior: Draws) -> Array:
     """The modes nearest to some rough points, the highest first.
 
-    A joint mode overstates the groups' spread, so each climb starts from the best point on the way
-    from there to the prior's centre. Under vague priors both can be absurd, so one is from zero.
+    Under vague priors those and the prior's centre can both be absurd, so one climb is from zero.
     The last goes by way of the likelihood's own maximum, as in the mode search.
     """
     work, draws = Work(Density(part), unreported, None), prior.table(part.parameters)
-    joint = distinct_peaks(rough.table(part.parameters)[:, :_MOST_PEAKS], draws)
-    ends = np.hstack([joint, np.zeros((part.size, 1))])[..., None]
-    shares = np.linspace(0, 1, _TRIAL_POINTS)
-    lines = ends + shares * (np.median(draws, axis=1)[:, None, None] - ends)
-    heights = np.add(*work.evaluate(lines.reshape(part.size, -1))).reshape(lines.shape[1:])
-    starts = distinct_peaks(lines[:, range(len(heights)), heights.argmax(axis=1)], draws)
+    ends = np.hstack([np.zeros((part.size, 1)), rough.table(part.parameters)[:, :_MOST_PEAKS]])
+    starts = towards_the_centre(ends, draws, work)
     found = nearest_modes(starts, draws, work)
     top = [np.add(*work.evaluate(found.points)).argmax()]
     fitting = newton(found.points[:, top], found.factors[top], WEAK_PRIOR_POWER, work)
@@ -183,7 +178,7 @@ def _with_groups(rest: FactorGraph, integrands: Integrands, start: Located) -> F
         lambda *args: np.concatenate(in_chunks(log_product, args, chunk)),
         pullback,
         lambda _: integrands.cost,
-        Trait.NOISY,
+        Trait.NOISY | Trait.MARGINAL,
         calls=integrands.calls,
     )
     # A scale is the best seed, as no later reduction will want to take it for an effect.

@@ -42,6 +42,7 @@ from bfcompare.reductions.reduction import (
     with_likelihood,
 )
 from bfcompare.smc.optimisation import derivatives
+from bfcompare.smc.tuning import MOST_TEMPERED_DIMENSIONS
 
 #: The likelihood's curvature is a dense matrix over the effects.
 _MOST_EFFECTS = 1000
@@ -52,9 +53,11 @@ _LEAST_CURVATURE = 1e-4
 
 
 def recentre_latents(graph: FactorGraph) -> Deferred | None:
-    if any(node.op == "gaussian" for node in ancestry([graph.log_density])):
+    if graph.size > MOST_TEMPERED_DIMENSIONS:
+        return None  # its rough draws come from tempering
+    if any(node.op in ("gaussian", "guide") for node in ancestry([graph.log_density])):
         return None  # the likelihood's curvature would cost more than it could save
-    block = _latent_block(graph)
+    block = latent_block(graph)
     inner = [parameter.coordinates for parameter in block]
     if not leaves_something(graph, block) or not (split := split_off(graph, block)):
         return None
@@ -155,7 +158,7 @@ def _prior_residuals(block: list[Parameter]) -> Expr:
     return concatenate(parts)
 
 
-def _latent_block(graph: FactorGraph) -> list[Parameter]:
+def latent_block(graph: FactorGraph) -> list[Parameter]:
     """Parameters with bell-shaped priors that enter linearly, and do not scale each other."""
     block: list[Parameter] = []
     straight: set[Expr] = set()

@@ -7,6 +7,7 @@ import numpy as np
 
 from bfcompare.compiler import Expr, add_all, call, constant, draw_normal, placeholder, total
 from bfcompare.model.factors import Draws, Factor, FactorGraph, Parameter, depends_on
+from bfcompare.smc.hamiltonian.annealing import Latents
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Reduced:
     hides_prior: bool = False
     #: The modes of its one part, if it had to find them. They replace those of the mode search.
     peaks: Draws | None = None
+    #: If given, its one part is only a guide to the outer coordinates, and these are then annealed.
+    latents: Latents | None = None
 
     def projected(self, draws: Draws) -> Sequence[Draws]:
         return self.project(draws) if self.project else [draws] * len(self.parts)
@@ -38,7 +41,7 @@ class Deferred:
     hides_prior: bool = False
     #: The parameters that it will leave, if it removes some. Then the graph may be too large to
     #: sample, so the peaks of the mode search serve as its draws.
-    leaves: tuple[Parameter, ...] = ()
+    leaves: tuple[Parameter, ...] | None = None
 
 
 type Reduction = Callable[[FactorGraph], Reduced | Deferred | None]

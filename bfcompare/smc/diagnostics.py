@@ -102,7 +102,11 @@ def bridge(
     plain = max(thresholds.BRIDGE_PARTICLES, int(thresholds.BRIDGE_COST / work.cost))
     count = thresholds.ANNEALED_BRIDGE_PARTICLES if sampler.moves else plain
     particles = particles[:: max(1, len(particles) // count)]
-    back = log_weights_of(particles, sampler, work, rng)
+    return bridge_between(weighted, particles, log_weights_of(particles, sampler, work, rng))
+
+
+def bridge_between(weighted: ImportanceSample, particles: Particles, back: Array) -> Bridge:
+    """`back` has the log weights that the particles would have had as draws."""
     credible = is_credible(particles, weighted, thresholds.PARTICLE_MARGIN)
     excess = np.where(credible, back - weighted.log_weights.max(), -np.inf)
     forward = expit(weighted.log_weights - weighted.log_z).mean(axis=1)

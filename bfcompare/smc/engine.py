@@ -41,7 +41,8 @@ class Run:
     """An integral, with what is needed to judge it. A warm start has no tempering or bridge."""
 
     weighted: ImportanceSample
-    sampler: Sampler
+    #: None after Hamiltonian annealing, which no other run can take over.
+    sampler: Sampler | None
     tempering: Tempering | None
     bridge: Bridge | None
     wall_share: float
@@ -72,6 +73,14 @@ class Run:
             return math.inf
         stray = self.bridge.stray_share if self.bridge else 0.0
         return math.hypot(self.weighted.mcse, stray, self.wall_share, lost)
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether its weights are so poor that another route is worth trying."""
+        few = self.weighted.ess < thresholds.EFFECTIVE_DRAWS
+        return (
+            few or self.mcse > thresholds.LARGEST_MCSE or diagnostics.has_heavy_tail(self.weighted)
+        )
 
     def draws(self, chains: int, count: int, rng: np.random.Generator) -> Particles:
         """Equally weighted draws, chain after chain. Each chain has blocks of its own."""

@@ -17,6 +17,7 @@ Statistics, 17(2), 295-311.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -112,19 +113,33 @@ def importance_sample(
     sampler: Sampler, count: int, size: int, work: Work, rng: np.random.Generator
 ) -> ImportanceSample:
     """Take `count` weighted draws, rounded up to whole blocks of this size."""
-    tasks = _blocks_by_task(math.ceil(count / size), size, sampler, work)
+    draw = partial(_weighted_draws, sampler, work)
+    found = in_blocks(draw, count, size, work.cost * (1 + sampler.moves), work, rng)
+    work.spend(found.count * (1 + sampler.moves), len(sampler.proposal.mixture.weights))
+    return found
+
+
+def in_blocks(
+    draw: Callable[[int, int, np.random.Generator], tuple[Particles, Array]],
+    count: int,
+    size: int,
+    cost: float,
+    work: Work,
+    rng: np.random.Generator,
+) -> ImportanceSample:
+    """Share among the threads a function that takes so many blocks of weighted draws of a size."""
+    tasks = _blocks_by_task(math.ceil(count / size), size, cost, work)
     kept_share = min(1.0, _most_kept(work.dimension) / count)
 
     def run(task: tuple[int, np.random.Generator]) -> ImportanceSample:
         blocks, generator = task
-        particles, log_weights = _weighted_draws(sampler, blocks, size, work, generator)
+        particles, log_weights = draw(blocks, size, generator)
         kept, *kept_weights = _thinned(particles, log_weights, kept_share, generator)
         return ImportanceSample(log_weights.reshape(blocks, size), (kept,), *kept_weights)
 
     parts = []
     for part in work.map(run, list(zip(tasks, rng.spawn(len(tasks)), strict=True))):
         parts.append(part)
-        work.spend(part.count * (1 + sampler.moves), len(sampler.proposal.mixture.weights))
         work.report("importance sampling", len(parts) / len(tasks))
     return merged(parts)
 
@@ -150,7 +165,7 @@ def _annealed_target(power: float, states: ChainStates) -> Array:
 
 
 def _weighted_draws(
-    sampler: Sampler, blocks: int, size: int, work: Work, rng: np.random.Generator
+    sampler: Sampler, work: Work, blocks: int, size: int, rng: np.random.Generator
 ) -> tuple[Particles, Array]:
     selector, noise = even_noise(blocks, size, work.dimension, rng)
     latent, distances = sampler.proposal.mixture.draw(selector, noise)
@@ -160,10 +175,10 @@ def _weighted_draws(
     return states.particles, log_weights
 
 
-def _blocks_by_task(blocks: int, size: int, sampler: Sampler, work: Work) -> Array:
+def _blocks_by_task(blocks: int, size: int, cost: float, work: Work) -> Array:
     """How many blocks each task for the threads draws."""
     draws = min(
-        tuning.TASK_COST / work.cost / (1 + sampler.moves),
+        tuning.TASK_COST / cost,
         tuning.TASK_DRAWS,
         tuning.TASK_NUMBERS / work.dimension,
     )
@@ -172,7 +187,7 @@ def _blocks_by_task(blocks: int, size: int, sampler: Sampler, work: Work) -> Arr
 
 def _most_kept(dimension: int) -> float:
     useful = tuning.KEPT_DRAWS + tuning.KEPT_DRAWS_PER_COVARIANCE_ENTRY * dimension**2
-    return min(useful, tuning.KEPT_NUMBERS / dimension)
+    return min(useful, max(tuning.KEPT_NUMBERS / dimension, tuning.FEWEST_KEPT_DRAWS))
 
 
 def _thinned(

@@ -1,4 +1,4 @@
-"""Estimate the integral of a noisy density from its Laplace approximation, not from the prior.
+"""Estimate the integral of a dear density from its Laplace approximation, not from the prior.
 
 When thousands of effects have been integrated out by a random rule, each evaluation takes
 milliseconds, and far out in the prior its noise is so large that tempering would stick there. But
@@ -19,12 +19,17 @@ import numpy as np
 from bfcompare.smc import tuning
 from bfcompare.smc.engine import Run, integrate
 from bfcompare.smc.kernels import Particles
-from bfcompare.smc.optimisation import Peaks, distinct_peaks, nearest_modes
+from bfcompare.smc.optimisation import Peaks, nearest_modes, towards_the_centre
 from bfcompare.smc.refinement import Goal, refine
 from bfcompare.smc.sample import Array, effective_size, evenly_weighted, normalised, resample
 from bfcompare.smc.stage import Stage
 from bfcompare.smc.warm_start import unless_in_doubt
 from bfcompare.smc.work import Density, Work
+
+
+def suits_a_laplace_start(work: Work) -> bool:
+    dear = work.density.marginal and work.density.cost > tuning.DEAR_MARGINAL_COST
+    return work.density.noisy or (dear and not work.density.discrete.any())
 
 
 def laplace_start(work: Work, goal: Goal, rng: np.random.Generator, peaks: Array) -> Run:
@@ -39,13 +44,14 @@ def laplace_start(work: Work, goal: Goal, rng: np.random.Generator, peaks: Array
 class _Rebased:
     """The same density, with a Gaussian as its base."""
 
-    unimodal, relaxed, noisy = False, None, True
+    unimodal, relaxed, marginal = False, None, True
 
     def __init__(self, density: Density, mode: Array, factor: Array) -> None:
         self._density, self.mode, self.factor = density, mode, factor
         self._inverse = np.linalg.inv(factor)
         self._log_height = -np.linalg.slogdet(np.sqrt(2 * np.pi) * factor)[1]
         self.discrete, self.cost, self.calls = density.discrete, density.cost, density.calls
+        self.noisy = density.noisy
         self.foreign, self.differentiable = density.foreign, density.differentiable
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
@@ -58,6 +64,9 @@ class _Rebased:
     def gradient(self, points: Array, base_power: float) -> Array:
         of_base = self._inverse.T @ self._inverse @ (self.mode - points)
         return self._density.gradient(points, 1.0) + (base_power - 1) * of_base
+
+    def with_gradient(self, points: Array) -> tuple[Array, Array]:
+        return self._density.with_gradient(points)
 
     def rounds_to_zero(self, inside: Array, outside: Array) -> Array:
         return self._density.rounds_to_zero(inside, outside)
@@ -104,7 +113,7 @@ def _summits(work: Work, rng: np.random.Generator, peaks: Array) -> tuple[Peaks,
     """Where Newton's method leads from each peak, the density there, and which is highest."""
     work.report("climbing", 0)
     draws = work.density.draw(tuning.ASCENT_DRAWS, rng)
-    starts = distinct_peaks(peaks, draws)
+    starts = towards_the_centre(peaks, draws, work)
     found = nearest_modes(starts, draws, work, settle=True)
     climbers = Particles(found.points, *work.evaluate(found.points))
     return found, climbers, int(np.argmax(climbers.log_base + climbers.log_ratio))

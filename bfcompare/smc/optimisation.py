@@ -49,6 +49,23 @@ def derivatives(
     return slopes[..., 0], -(change + change.mT) / 2
 
 
+def _by_heights(
+    points: Array, factors: Array, base_power: float, work: Work
+) -> tuple[Array, Array]:
+    """As `derivatives`, for a density without a gradient, in a quarter of the evaluations."""
+    axes = factors.shape[2]
+    unit, (first, second) = np.eye(axes), np.triu_indices(axes, 1)
+    steps = tuning.HEIGHT_STEP * np.hstack(
+        [np.zeros((axes, 1)), unit, -unit, unit[:, first] + unit[:, second]]
+    )
+    table = (points.T[..., None] + factors @ steps).transpose(1, 0, 2).reshape(len(points), -1)
+    heights = heights_at(table, base_power, work).reshape(len(factors), -1)
+    up, down, both = np.split(heights[:, 1:] - heights[:, :1], [axes, 2 * axes], axis=1)
+    hessians = (up + down)[:, None] * unit
+    hessians[:, first, second] = hessians[:, second, first] = both - up[:, first] - up[:, second]
+    return (up - down) / (2 * tuning.HEIGHT_STEP), -hessians / tuning.HEIGHT_STEP**2
+
+
 def first_units(draws: Array, discrete: Array) -> Array:
     """A factor for the continuous coordinates, from draws of the prior."""
     return np.diag(tuning.FIRST_UNITS * width(draws)[:, 0])[:, ~discrete]
@@ -64,6 +81,18 @@ def distinct_peaks(peaks: Array, draws: Array) -> Array:
     scaled = peaks / np.ptp(draws, axis=1, keepdims=True)
     gaps = np.abs(scaled[:, :, None] - scaled[:, None]).max(axis=0)
     return peaks[:, ~np.tril(gaps < tuning.SAME_PEAK, -1).any(axis=1)]
+
+
+def towards_the_centre(peaks: Array, draws: Array, work: Work) -> Array:
+    """The best point on the way from each peak to the centre of the prior's `draws`.
+
+    A joint mode overstates or understates a spread, so it is a poor start for a marginal density.
+    """
+    ends = distinct_peaks(peaks, draws)[:, : tuning.MOST_LINES, None]
+    centre = np.median(draws, axis=1)[:, None, None]
+    lines = ends + np.linspace(0, 1, tuning.LINE_POINTS) * (centre - ends)
+    heights = heights_at(lines.reshape(len(lines), -1), 1.0, work).reshape(lines.shape[1:])
+    return distinct_peaks(lines[:, range(len(heights)), heights.argmax(axis=1)], draws)
 
 
 def climb(points: Array, widths: Array, base_powers: tuple[float, ...], work: Work) -> Array:
@@ -90,19 +119,27 @@ def _is_worth_a_hessian(axes: int, work: Work) -> bool:
 
 
 def newton(
-    points: Array, factors: Array, base_power: float, work: Work, *, settle: bool = False
+    points: Array,
+    factors: Array,
+    base_power: float,
+    work: Work,
+    *,
+    settle: bool = False,
+    most_steps: int = tuning.NEWTON_STEPS,
 ) -> Peaks:
     """Climb from each point. To `settle`, go on until the curvature is known as well."""
     points, factors = points.copy(), factors.copy()
     heights, settled = heights_at(points, base_power, work), np.zeros(points.shape[1], dtype=bool)
     active = np.flatnonzero(np.isfinite(heights))
     limit = work.evaluations + tuning.ASCENT_BUDGET_SHARE * work.budget
-    for _ in range(tuning.NEWTON_STEPS):
+    for _ in range(most_steps):
         if not len(active) or work.evaluations > limit:
             break
-        found = derivatives(
-            lambda x: work.gradient(x, base_power), points[:, active], factors[active]
-        )
+        at = points[:, active], factors[active]
+        if work.density.differentiable or work.density.noisy:
+            found = derivatives(lambda x: work.gradient(x, base_power), *at)
+        else:
+            found = _by_heights(*at, base_power, work)
         slopes, hessians = (np.nan_to_num(x, posinf=0, neginf=0) for x in found)
         curvatures, axes = np.linalg.eigh(hessians)
         steps = (
@@ -166,7 +203,8 @@ def _line_search(trials: Array, heights: Array, base_power: float, work: Work) -
 
 def heights_at(points: Array, base_power: float, work: Work) -> Array:
     """``ratio + base_power * base`` at each point, counted as work."""
-    base, ratio = work.evaluate(points)
+    pieces = [points[:, piece] for piece in work.pieces(points.shape[1])]
+    base, ratio = np.hstack(list(work.map(work.evaluate, pieces)))
     work.spend(points.shape[1])
     return ratio + base_power * base
 

@@ -98,7 +98,7 @@ def refine(
         proposal = fit_proposal(sample, work, rng, flexible=adaptation.flexible)
         sampler = _sampler(proposal, adaptation, plan)
         latest = importance_sample(sampler, plan.count, plan.block_size, work, rng)
-        total = _combined(total, latest)
+        total = combined(total, latest)
 
         wanted = _draws_wanted(total, goal, fewest, plan, work)
         if wanted <= total.count or _budget_is_spent(total, work):
@@ -126,7 +126,7 @@ def _sampler(proposal: Proposal, adaptation: _Adaptation, plan: _Round) -> Sampl
     return Sampler(proposal.widened() if doubtful else proposal, plan.moves, adaptation.stage.step)
 
 
-def _combined(earlier: ImportanceSample | None, latest: ImportanceSample) -> ImportanceSample:
+def combined(earlier: ImportanceSample | None, latest: ImportanceSample) -> ImportanceSample:
     """Count earlier rounds too, unless their poorer proposals would clearly add error."""
     if earlier is None:
         return latest

@@ -27,6 +27,8 @@ BRIDGE_ERRORS, BRIDGE_MARGIN = 4, 0.1
 STRAY_SHARE = 0.004
 #: It uses as many particles as this cost buys, and at least these; the last is with annealing.
 BRIDGE_COST, BRIDGE_PARTICLES, ANNEALED_BRIDGE_PARTICLES = 5e6, 4096, 512
+#: With Hamiltonian moves it uses this many, which costs as much as the first round of draws.
+HAMILTONIAN_BRIDGE_PARTICLES = 256
 #: Its particles are dependent, so their error comes from this many runs of them.
 BRIDGE_BATCHES = 16
 
@@ -40,5 +42,7 @@ WALL_STEPS, WALL_BISECTIONS, TRACED_WALLS = 512, 14, 6
 LEAST_REFRESHES = 0.1
 #: The largest R-hat, and the fewest effective draws, of a run and of draws that a user gives.
 R_HAT, EFFECTIVE_DRAWS, GIVEN_EFFECTIVE_DRAWS = 1.05, 200, 50
+#: The largest error that counts as reliable, unless the user accepts more.
+LARGEST_MCSE = 0.05
 #: With fewer effective draws than this, the spread of the weights says nothing about the error.
 DRAWS_FOR_AN_ERROR = 10

@@ -92,8 +92,8 @@ TASK_COST = 2e8
 TASK_DRAWS, TASK_NUMBERS = 4096, 2e5
 #: A round keeps enough draws for the posterior, and more for each entry of the next covariance.
 KEPT_DRAWS, KEPT_DRAWS_PER_COVARIANCE_ENTRY = 16_384, 10
-#: The most numbers that a round keeps, which is 80 MB.
-KEPT_NUMBERS = 1e7
+#: The most numbers that a round keeps, which is 80 MB, unless that is fewer draws than these.
+KEPT_NUMBERS, FEWEST_KEPT_DRAWS = 1e7, 500
 #: A draw is kept in proportion to this power of its weight. Below 1, more light draws survive,
 #: which a fit to flattened weights needs.
 THINNING_POWER = 0.75
@@ -382,6 +382,8 @@ NEWTON_LENGTHS, TRUST_RADII = (4, 2, 1, 0.5, 0.25), tuple(4.0**k for k in range(
 NOISY_HEIGHT = 0.5
 #: The step of a difference of gradients, in units.
 HESSIAN_STEP = 1e-3
+#: The step of a second difference of heights, in units. It is longer, as rounding counts twice.
+HEIGHT_STEP = 0.01
 #: A gradient costs about this many evaluations.
 GRADIENT_COST = 4
 #: L-BFGS is restarted this many times, with new units from this many probes, for this many steps.
@@ -391,6 +393,10 @@ QUASI_NEWTON_RESTARTS, CURVATURE_PROBES, QUASI_NEWTON_STEPS = 3, 8, 40
 
 #: Above this cost, Newton's method tries its damped steps only when the plain ones have failed.
 DEAR_COST = 1e5
+#: Above this cost, a density with many parameters integrated out is not tempered from the prior.
+DEAR_MARGINAL_COST = 5e4
+#: How many points to try between a peak and the prior's centre, for how many peaks.
+LINE_POINTS, MOST_LINES = 5, 4
 #: Peaks this close, as a share of the range of some prior draws, are one peak.
 SAME_PEAK = 0.03
 #: The approximation is tried on this many draws. Below this ESS it is not worth going on.
@@ -413,3 +419,71 @@ LEAST_LAPLACE_COST, FEWEST_LAPLACE_DRAWS = 3e8, 512
 LAPLACE_COST, LAPLACE_EVALUATIONS = 3e9, 800
 #: Below this efficiency the posterior is far from Gaussian, and so few draws may miss a tail.
 LAPLACE_EFFICIENCY = 0.6
+
+# ---- Hamiltonian moves. A step is an angle, and a quarter turn forgets a Gaussian's state.
+
+#: With more coordinates than the first, moves without gradients get nowhere. With more than the
+#: second, Hamiltonian moves are tried if those have failed.
+MOST_TEMPERED_DIMENSIONS, FEWEST_HAMILTONIAN_DIMENSIONS = 100, 24
+#: Their estimate is not taken if it is this far below the one that failed, which is seldom high.
+RESCUE_MARGIN = 0.5
+#: The first step, and the longest.
+FIRST_ANGLE, LONGEST_ANGLE = 0.6, 1.4
+#: A move turns through at least this. The excess is of second or third order in the noise, so it
+#: is forgotten well before the noise is.
+TRAJECTORY = 1.0
+#: A move is cut short at this many steps, so that a stiff density cannot spend the whole budget.
+MOST_LEAPS = 24
+#: Steps adapt towards this acceptance rate, and a few are shorter by up to this factor.
+HAMILTONIAN_ACCEPTANCE, STEP_JITTER = 0.72, 3.0
+#: What a move spends on each coordinate for each gradient, and on each entry of a Gaussian's axes.
+MOVE_COST, AXIS_COST = 12, 0.08
+#: Chains are moved this many numbers at a time, to stay near the cache.
+MOVED_NUMBERS = 64_000
+#: A density with this many NumPy calls spends more on them than on a few chains' arithmetic.
+MANY_CALLS = 500
+
+# ---- Hamiltonian warm-up
+
+#: Enough chains to give a scale for each coordinate at once, and a quarter for each kind of start.
+WARM_UP_CHAINS = 48
+#: Its first step is short, as starts are far out. Its moves are long, to explore what is unfitted.
+FIRST_WARM_UP_ANGLE, WARM_UP_TRAJECTORY = 0.1, 1.6
+#: The change in a chain's log step for a unit of error in acceptance. Below the second figure the
+#: step may be far too long, so it shrinks by a further factor of e.
+CHAIN_ADAPTATION_RATE, HOPELESS_CHANCE = 0.6, 1e-6
+#: The moves in a window while the chains travel, and once they have arrived.
+SHORTEST_WINDOW, LONGEST_WINDOW = 6, 48
+#: It ends after this many windows or this cost, which is about twenty seconds.
+MOST_WINDOWS, WARM_UP_BUDGET = 40, 1.5e10
+#: In deviations of a Gaussian's log density: the chains have arrived if a window changes theirs by
+#: less than the first, and one lags if it is below the best by the second.
+ARRIVED, LAGGING = 1.0, 12.0
+#: A chain is stuck if its step is this many times shorter than most.
+STUCK_STEP_RATIO = 100
+#: The fit is done if the variance of the log weights is above this share of the last window's, or
+#: below the second figure.
+WARM_UP_GAIN, GOOD_MISFIT = 0.6, 2.0
+#: The most directions to stretch, the draws needed for each, and the least stretch worth its cost.
+MOST_AXES, DRAWS_PER_AXIS, LEAST_LOG_STRETCH = 256, 5, 0.06
+
+# ---- Hamiltonian annealing
+
+#: The step and the number of moves are chosen from this many chains and moves, at this power.
+TRIAL_CHAINS, TRIAL_MOVES, TRIAL_POWER = 64, 10, 0.75
+#: The numbers of moves to choose among.
+ANNEALING_MOVES = (0, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+#: A trial can measure a memory of about this many moves. A larger variance is mostly far draws.
+MOST_VARIANCE_TO_JUMPS = 8
+#: The efficiency expected of the outer proposal, and the most variance to plan for in log weights.
+OUTER_EFFICIENCY, MOST_LOG_VARIANCE = 0.85, 0.8
+#: The powers are closer at the ends, by this share.
+SCHEDULE_BEND = 0.6
+#: The first round's draws, and the most that a round may be as a multiple of the draws so far.
+FIRST_ANNEALED_DRAWS, ANNEALED_GROWTH = 256, 4
+#: Below this efficiency the moves are doubled. With less ESS than this, the draws are.
+ANNEALED_EFFICIENCY, ANNEALED_ESS = 0.3, 400
+#: The default target is pursued up to the first cost, and an error of this size up to the second.
+CHEAP_ANNEALING_COST, FAIR_MCSE, ANNEALING_BUDGET = 1.5e9, 0.024, 6e10
+#: A guide needs only this error, as its draws just shape a proposal.
+GUIDE_MCSE = 0.03

@@ -77,9 +77,10 @@ def _rounds(
     count = int(
         np.clip(tuning.WARM_COST / work.cost, tuning.FEWEST_WARM_DRAWS, tuning.MOST_WARM_DRAWS)
     )
-    flexible = isinstance(start, Run) and not start.sampler.proposal.is_plain
-    if isinstance(start, Run) and _efficiency(start.weighted) > tuning.SNUG_EFFICIENCY:
-        proposal = start.sampler.proposal
+    last = start.sampler if isinstance(start, Run) else None
+    flexible = bool(last and not last.proposal.is_plain)
+    if last and isinstance(start, Run) and _efficiency(start.weighted) > tuning.SNUG_EFFICIENCY:
+        proposal = last.proposal
     else:
         sample = start.weighted.sample() if isinstance(start, Run) else start
         proposal = fit_proposal(sample, work, rng, flexible=flexible)

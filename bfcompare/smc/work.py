@@ -38,6 +38,8 @@ class Density(Protocol):
     foreign: bool
     #: Whether it is an unbiased estimate, whose noise is small only near the posterior.
     noisy: bool
+    #: Whether it stands for a larger one, of which most has been integrated out.
+    marginal: bool
     #: Whether its gradient costs a few evaluations, and not two for each coordinate.
     differentiable: bool
 
@@ -55,6 +57,9 @@ class Density(Protocol):
 
     def gradient(self, points: Array, base_power: float) -> Array:
         """Of ``ratio + base_power * base``."""
+
+    def with_gradient(self, points: Array) -> tuple[Array, Array]:
+        """The whole log density and its gradient, if it is `differentiable`."""
 
     def rounds_to_zero(self, inside: Array, outside: Array) -> Array:
         """For pairs of points on either side of a wall, whether rounding made it."""

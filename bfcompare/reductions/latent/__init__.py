@@ -1,0 +1,1 @@
+"""A Gaussian approximation to many latent values under a likelihood that is not normal."""
