@@ -83,6 +83,10 @@ class Program:
         """The outputs for one chunk, from an array for each input. They last for one call."""
         return self.outputs_in(self.forward(blocks, None, self._buffers(len(blocks[0]))))
 
+    def at_once(self, points: Array) -> list[Array]:
+        """The outputs, without cutting the table into chunks."""
+        return self.outputs_in(self.forward(self._blocks(points)))
+
     def gradient(self, points: Array, weights: Sequence[float]) -> Array:
         """The gradient of a weighted sum of scalar outputs, as a table like `points`."""
         gradient = np.zeros(points.shape)

@@ -13,8 +13,15 @@ from bfcompare.model.labelling import SAMPLE_DIMS, labelled
 from bfcompare.model.translation import Translation
 
 CHAINS, DRAWS = 4, 1000
+#: A model keeps fewer draws if they would be more numbers than this (200 MB), down to this many.
+_MOST_NUMBERS, _FEWEST_DRAWS = 25_000_000, 100
 #: A variable that was not sampled is left out if it has more entries than this (400 MB of draws).
 MAX_DERIVED_SIZE = 12_500
+
+
+def draws_for(graph: FactorGraph) -> int:
+    """How many draws each chain has."""
+    return int(np.clip(_MOST_NUMBERS // (CHAINS * max(graph.size, 1)), _FEWEST_DRAWS, DRAWS))
 
 
 def datatree(
@@ -31,7 +38,11 @@ def datatree(
     traced = {x.name: translation.trace(x) for x in (*model.free_RVs, *model.deterministics)}
     shapes = {name: _spanned(name, x.shape, model) for name, x in traced.items()}
     derived = [name for name in traced if name not in {p.name for p in known}]
-    omitted = [name for name in derived if np.prod(shapes[name]) > MAX_DERIVED_SIZE]
+    omitted = [
+        name
+        for name in derived
+        if np.prod(shapes[name]) * sampled.count > MAX_DERIVED_SIZE * CHAINS * DRAWS
+    ]
     variables = {name: put(x) for name, x in traced.items() if name not in omitted}
     # PyMC cannot predict from a posterior with nothing in it.
     variables = variables or {"no_free_variables": constant(0.0)}
@@ -69,7 +80,7 @@ def _drawing_the_rest(graph: FactorGraph, sampled: Draws) -> Callable[[Expr], Ex
 
 
 def _in_chains(draws: Array) -> Array:
-    return draws.reshape(CHAINS, DRAWS, *draws.shape[1:])
+    return draws.reshape(CHAINS, len(draws) // CHAINS, *draws.shape[1:])
 
 
 def _spanned(name: str, shape: tuple[int, ...], model: pm.Model) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from bfcompare.compiler import (
     call,
     is_concave,
     made_by_rounding,
+    placeholder,
     shortfall,
     total,
 )
@@ -64,8 +65,8 @@ class Density:
         """Of the log ratio plus a multiple of the log base."""
         return self._program.gradient(points.T, [base_power, 1.0]).T
 
-    def with_gradient(self, points: Array) -> tuple[Array, Array]:
-        return self._whole.with_gradient(points, [])
+    def with_gradient(self, points: Array, base_power: float = 1.0) -> tuple[Array, Array]:
+        return self._whole.with_gradient(points, self._whole.given(np.full((1, 1), base_power)))
 
     def rounds_to_zero(self, inside: Array, outside: Array) -> Array:
         """For pairs of points on either side of a wall, whether rounding made it."""
@@ -96,6 +97,17 @@ class Density:
         )
 
     @cached_property
+    def mirrors(self) -> Array:
+        """Each parameter that can have either sign, and each row and column of such a matrix."""
+        rows, found = self.graph.draws(np.arange(self.graph.size)[:, None]).blocks, []
+        for parameter in self.graph.parameters:
+            if parameter.standard:
+                own = rows[parameter.coordinates].reshape(parameter.coordinates.shape)
+                found += [own, *own, *own.T] if own.ndim == 2 else [own]
+        marks = [np.isin(np.arange(self.graph.size), own) for own in found]
+        return np.array(marks, dtype=bool).reshape(len(marks), self.graph.size).T
+
+    @cached_property
     def relaxed(self) -> "Density | None":
         """The base with a slope in place of each wall in the prior, to lead into a small region."""
         if self._is_relaxed or (slope := slope_to_walls(self.graph)).constant:
@@ -104,7 +116,12 @@ class Density:
 
     @cached_property
     def _whole(self) -> Partial:
-        return Partial(add_all([self.log_base, self.log_ratio]), self.graph.inputs, [])
+        power = placeholder(np.ones(()))
+        return Partial(
+            call("add", call("multiply", self.log_base, power), self.log_ratio),
+            self.graph.inputs,
+            [power],
+        )
 
     @cached_property
     def _base(self) -> Program:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.multivariate import LKJCorrRV
@@ -13,6 +14,39 @@ from bfcompare.model.compat import LKJCholeskyCovRV, default_transform
 
 class BatchedLKJCholeskyCovRV(LKJCholeskyCovRV):
     """The same density, with another sampler, and with standard deviations known to be positive."""
+
+
+class DeviationsAndDirections(transforms.Transform):
+    """Each row of a packed Cholesky factor as its log length and the slopes of its direction.
+
+    In PyMC's own coordinates a row's entries all scale with its length, which makes a funnel.
+    """
+
+    name = "deviations_and_directions"
+
+    def __init__(self, size: int) -> None:
+        rows, columns = np.tril_indices(size)
+        self._rows, self._is_last = rows, rows == columns
+        self._sums = (rows == np.arange(size)[:, None]).astype(float)
+
+    def forward(self, value: Var, *_: Any) -> Var:
+        lengths = pt.sqrt(pt.dot(self._sums, pt.sqr(value)))[self._rows]
+        slopes = value / value[np.flatnonzero(self._is_last)[self._rows]]
+        return pt.where(self._is_last, pt.log(lengths), pt.arcsinh(slopes))
+
+    def backward(self, value: Var, *_: Any) -> Var:
+        return self._slopes(value) * pt.exp(self._log_diagonal(value))[self._rows]
+
+    def log_jac_det(self, value: Var, *_: Any) -> Var:
+        of_rows = self._log_diagonal(value) * self._sums.sum(axis=1)
+        return of_rows.sum() + pt.log(pt.cosh(value[np.flatnonzero(~self._is_last)])).sum()
+
+    def _slopes(self, value: Var) -> Var:
+        return pt.where(self._is_last, 1.0, pt.sinh(value))
+
+    def _log_diagonal(self, value: Var) -> Var:
+        squares = pt.dot(self._sums, pt.sqr(self._slopes(value)))
+        return value[np.flatnonzero(self._is_last)] - pt.log(squares) / 2
 
 
 def batched_correlation(node: Apply[Any]) -> list[Var] | None:

@@ -49,9 +49,15 @@ class ExactCAR(pm.CAR):
         spectrum = pt.linalg.eigvalsh(weights / root / root[:, None], pt.eye(root.shape[0]))
         alphas, taus = alpha[..., None], tau[..., None]
         log_det = pt.log(taus) + pt.log(degrees) + pt.log1p(-alphas * spectrum)
-        squares = taus * gap * (degrees * gap - alphas * pt.dot(gap, weights))
+        # As a sum of squares, so that it can be seen to be Gaussian, and sparse.
+        first, second = pt.nonzero(weights)
+        share, sign = pt.abs(alphas), pt.where(alphas < 0, -1.0, 1.0)
+        own = pt.sqr(gap) * (taus * (1 - share) * degrees)
+        apart = pt.sqr(gap[..., first] - sign * gap[..., second]) * (
+            taus * share * weights[first, second] / 2
+        )
         return check_parameters(
-            0.5 * ((log_det - _LOG_TWO_PI).sum(axis=-1) - squares.sum(axis=-1)),
+            0.5 * ((log_det - _LOG_TWO_PI).sum(axis=-1) - own.sum(axis=-1) - apart.sum(axis=-1)),
             *(alpha > -1, alpha < 1, tau > 0, symmetric),
             msg="-1 < alpha < 1, tau > 0 and a symmetric W",
         )

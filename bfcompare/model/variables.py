@@ -4,6 +4,7 @@ Continuous coordinates range over the whole real line, through PyMC's own transf
 whose scale is another parameter is non-centred, which removes the funnel from its prior.
 """
 
+import math
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -46,6 +47,7 @@ from bfcompare.model.distributions import (
     random_sources,
 )
 from bfcompare.model.factors import Parameter
+from bfcompare.model.lkj import BatchedLKJCholeskyCovRV, DeviationsAndDirections
 from bfcompare.model.translation import Translation
 
 _HEAVY_TAILED = {basic.CauchyRV, basic.StudentTRV}
@@ -218,6 +220,8 @@ def _transformed(
     transform = transform or default
     if isinstance(transform, CircularTransform):  # it would repeat the density for ever
         transform = transforms.Interval(-np.pi, np.pi)
+    if kind(rv) is BatchedLKJCholeskyCovRV and covers_support:
+        transform = DeviationsAndDirections(math.isqrt(2 * shape[0]))
 
     def through(method: str, x: Expr) -> Expr:
         if transform is None:

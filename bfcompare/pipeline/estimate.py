@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bfcompare.compiler import Trait, ancestry
 from bfcompare.errors import ModelError
 from bfcompare.model.datatree import CHAINS, DRAWS
 from bfcompare.model.density import Density
@@ -14,7 +15,6 @@ from bfcompare.model.factors import Array, Draws
 from bfcompare.pipeline.effort import Effort
 from bfcompare.pipeline.plan import Plan, Step, reduce
 from bfcompare.reductions.reduction import Deferred, Reduced
-from bfcompare.smc import tuning
 from bfcompare.smc.engine import Diverged, Run, explore
 from bfcompare.smc.hamiltonian.runs import guided_run
 from bfcompare.smc.laplace_start import around_the_mode
@@ -29,6 +29,8 @@ from bfcompare.smc.work import Report, reproducibly, unreported, working_on
 _FEW_PARTS = 3
 #: A part with fewer given draws than this, such as an unlikely state, is tempered from the prior.
 _FEWEST_GIVEN_DRAWS = 100
+#: As many distinct draws are lifted as this many rough nanoseconds buy, and at least this many.
+_LIFTING_COST, _FEWEST_LIFTED = 4e8, 600
 #: A deferred reduction sees this many draws from a neighbouring estimate.
 _ROUGH_DRAWS = 256
 
@@ -55,7 +57,7 @@ class Integral:
     def draws(self, rng: np.random.Generator, each: int = DRAWS) -> tuple[Draws, Array]:
         """Posterior draws, chain after chain, and at each the log density that was sampled."""
         if self.run:
-            particles = self.run.draws(CHAINS, each, rng)
+            particles = self.run.draws(CHAINS, each, rng, self._distinct_draws)
             return self.step.graph.draws(particles.points), particles.log_base + particles.log_ratio
         if not isinstance(reduction := self.step.reduction, Reduced):
             return Draws(CHAINS * each, {}), np.full(CHAINS * each, self.log)
@@ -71,6 +73,14 @@ class Integral:
             }
             log_densities = log_densities[None, chosen, columns]
         return reduction.lift(Draws(CHAINS * each, blocks), rng), log_densities.sum(axis=0)
+
+    @property
+    def _distinct_draws(self) -> float:
+        """In each chain. Drawing what was integrated out costs an evaluation for each."""
+        assert self.run
+        if not any(x.has(Trait.MARGINAL) for x in ancestry([self.step.graph.log_density])):
+            return math.inf
+        return max(_LIFTING_COST / self.run.cost, _FEWEST_LIFTED) / CHAINS
 
     @property
     def _is_a_sum(self) -> bool:
@@ -233,7 +243,7 @@ class _Walk:
         assert isinstance(step.reduction, Reduced) and step.reduction.latents
         (part,), latents = step.parts, step.reduction.latents
         own = start if isinstance(start, Given) and not start.warm else None
-        guide = self.integral(part, Goal(tuning.GUIDE_MCSE), own, step.reduction.peaks)
+        guide = self.integral(part, Goal(math.inf), own, step.reduction.peaks)
         guiding, _ = max(guide.runs(), key=lambda pair: pair[1], default=(None, 0))
         with working_on(Density(step.graph), self.report, self.budget) as work:
             outer = None

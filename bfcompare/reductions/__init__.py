@@ -11,6 +11,7 @@ from bfcompare.reductions.independent_parts import independent_parts
 from bfcompare.reductions.label_switching import fold_labels
 from bfcompare.reductions.laplace import start_from_laplace
 from bfcompare.reductions.marginalise_discrete import marginalise_discrete
+from bfcompare.reductions.marginalise_entries import marginalise_entries
 from bfcompare.reductions.marginalise_gaussian import marginalise_gaussian
 from bfcompare.reductions.marginalise_groups import marginalise_groups
 from bfcompare.reductions.non_centring import recentre_latents
@@ -23,9 +24,10 @@ REDUCTIONS: tuple[Reduction, ...] = (
     enumerate_states,
     marginalise_discrete,
     fold_labels,
+    marginalise_entries,
     marginalise_gaussian,
-    marginalise_groups,
     anneal_latents,
+    marginalise_groups,
     start_from_laplace,
     recentre_latents,
 )

@@ -22,8 +22,9 @@ import numpy as np
 from bfcompare.compiler import NotSparse, Trait, apply, concatenate, flatten, is_concave, operation
 from bfcompare.model.density import Density
 from bfcompare.model.factors import Array, Draws, FactorGraph
-from bfcompare.reductions.latent.field import Approximation, Field
-from bfcompare.reductions.latent.sites import Summit, laplace, refitted
+from bfcompare.reductions.latent.field import Anchors, Approximation, Field
+from bfcompare.reductions.latent.sites import laplace, refitted
+from bfcompare.reductions.marginalise_groups import marginalise_groups
 from bfcompare.reductions.non_centring import latent_block
 from bfcompare.reductions.reduction import Deferred, Reduced, names, split_off, with_likelihood
 from bfcompare.smc.optimisation import first_units, newton
@@ -37,11 +38,25 @@ _MOST_LEFT = 32
 _GUIDE_PAIRS = 2
 #: The most rounds of fitting, each with this many steps for the sites and for the rest.
 _ROUNDS, _STEPS = 12, 3
-#: The rounds end when one gains less than this. The sites then get this many more steps.
-_TOLERANCE, _LAST_STEPS = 0.2, 8
+#: The rounds end when one gains less than this. The sites then get this many more steps, with
+#: this multiple of the usual draws.
+_TOLERANCE, _LAST_STEPS, _LAST_EFFORT = 0.2, 8, 8
+#: Independent groups are better integrated one by one if there are more than this many, or if the
+#: approximation leaves more than this variance in the log weights.
+_MOST_GROUPS, _MOST_VARIANCE_FOR_GROUPS = 1000, 1.0
+#: That is, unless it would leave more parameters than this.
+_MOST_LEFT_BY_GROUPS = 12
+#: The most anchors, and the most that they may add to the cost of a draw, as a multiple of it.
+_MOST_ANCHORS, _ANCHORS_COST = 16, 3.0
+#: They lie this many of the guide's deviations from its mode.
+_REACH = 4.0
 #: Two fits that are this many deviations apart are different modes. The lower one does not matter
 #: if it is this many nats below.
 _FAR_APART, _NEGLIGIBLE = 5.0, 15.0
+#: A guide that is this many nats too low at a mode would hide it.
+_LOOSE = 6.0
+#: A start is absurd if it is this many nats lower than another for each latent value.
+_ABSURD = 100.0
 #: How many draws from the prior give scales, and how many start a search for other modes.
 _PRIOR_DRAWS, _STARTS = 32, 3
 
@@ -62,62 +77,79 @@ def anneal_latents(graph: FactorGraph) -> Deferred | None:
     size = sum(p.size for p in block)
     if size < _FEWEST or graph.size - size > _MOST_LEFT or not (split := split_off(graph, block)):
         return None
+    rival = marginalise_groups(graph)
+    has_rival = rival and sum(p.size for p in rival.leaves or ()) <= _MOST_LEFT_BY_GROUPS
+    if has_rival and size > _MOST_GROUPS:
+        return None
     with suppress(NotSparse):
         field = Field(graph, block, *split)
         if field.density.program.differentiable and not field.density.program.noisy:
             description = f"Annealed from a Gaussian approximation, given the rest: {names(block)}."
             concave = is_concave(split[1], [p.coordinates for p in block])
-            finish = partial(_fitted, description, graph, field, concave)
+            most_variance = _MOST_VARIANCE_FOR_GROUPS if has_rival else np.inf
+            finish = partial(_fitted, description, graph, field, concave, most_variance)
             return Deferred(description, finish, hides_prior=True, leaves=field.rest.parameters)
     return None
 
 
 def _fitted(
-    description: str, graph: FactorGraph, field: Field, concave: bool, rough: Draws
+    description: str,
+    graph: FactorGraph,
+    field: Field,
+    concave: bool,
+    most_variance: float,
+    rough: Draws,
 ) -> Reduced | None:
-    """None if no fit is found, or if there is more than one mode."""
+    """None if no fit is found, or if it has a mode that the approximation would hide."""
     prior = Density(graph).draw(_PRIOR_DRAWS, np.random.default_rng(0))
-    centre = np.median(prior, axis=1, keepdims=True)
-    spread = np.diff(prior[~field.outer], axis=1)
+    if not (fits := _fits(field, prior, rough.table(graph.parameters))):
+        return None
+    best, peaks = fits[0], np.hstack([fit.outer for fit in fits])
+    # The guide can find a second mode only if the best one's sites serve there too.
+    seen = (
+        np.add(*Density(_unconstrained(_guide(best.approximation)))(peaks))
+        if fits[1:]
+        else [np.inf]
+    )
+    if any(
+        fit.bound > max(best.bound - _NEGLIGIBLE, own + _LOOSE)
+        for fit, own in zip(fits, seen, strict=True)
+    ):
+        return None
+    approximation, _ = refitted(best.approximation, best.outer, _LAST_STEPS, _LAST_EFFORT)
+    if not concave and _has_other_modes(approximation, best.outer, prior[~field.outer]):
+        return None
+    approximation = _anchored(approximation, best.outer, best.factor)
+    if most_variance < np.inf and not _worst_variance(approximation, best) < most_variance:
+        return None
+    guide = _guide(approximation)
+    return Reduced(
+        description, (guide,), hides_prior=True, peaks=guide.draws(peaks), latents=approximation
+    )
+
+
+def _fits(field: Field, prior: Array, rough: Array) -> list[_Fit]:
+    """From the prior's centre and from the rough points, the best first.
+
+    Under vague priors the centre can be absurd, so zero takes its place if it fails.
+    """
+    centre, fits = np.median(prior, axis=1, keepdims=True), list[_Fit]()
     units = first_units(prior[field.outer], np.zeros(field.rest.size, dtype=bool))
 
-    def summit(point: Array) -> Summit | None:
-        return laplace(field, point[field.outer], point[~field.outer], spread)
-
-    # Under vague priors the centre can be absurd, so zero is tried too.
-    found = rough.table(graph.parameters)
-    starts = [
-        centre,
-        0 * centre,
-        *([np.median(found, axis=1, keepdims=True)] if found.size and field.rest.size else []),
-    ]
-    fits: list[_Fit] = []
-    for start in starts:
-        if start is starts[1] and fits:
-            continue
-        if (own := summit(start)) and (
-            fit := _alternated(own.approximation, start[field.outer], units, fits)
-        ):
+    def add(start: Array) -> None:
+        summit = laplace(field, start[field.outer], start[~field.outer], prior[~field.outer])
+        if summit and (fit := _alternated(summit.approximation, start[field.outer], units, fits)):
             fits.append(fit)
+
+    options = np.hstack([centre, 0 * centre])
+    heights = field.density(options[~field.outer], field.density.given(options[field.outer]))
+    if heights[0] > heights[1] - _ABSURD * field.size:
+        add(centre)
     if not fits:
-        return None
-    best, *others = sorted(fits, key=lambda fit: -fit.bound)
-    if any(
-        fit.bound > best.bound - _NEGLIGIBLE and not _is_near(fit.outer, best) for fit in others
-    ):
-        return None
-    approximation, _ = refitted(best.approximation, best.outer, _LAST_STEPS)
-    if not concave and _has_other_modes(
-        approximation, best.outer, prior[~field.outer][:, :_STARTS], spread
-    ):
-        return None
-    return Reduced(
-        description,
-        (_guide(approximation),),
-        hides_prior=True,
-        peaks=field.rest.draws(best.outer),
-        latents=approximation,
-    )
+        add(0 * centre)
+    if rough.size and (field.rest.size or not fits):
+        add(np.median(rough, axis=1, keepdims=True))
+    return sorted(fits, key=lambda fit: -fit.bound)
 
 
 def _alternated(
@@ -126,11 +158,9 @@ def _alternated(
     """Raise the bound in the sites and in the other parameters by turns. None if nothing is new."""
     approximation, bound = refitted(approximation, outer, _STEPS)
     for _ in range(_ROUNDS if len(outer) else 0):
-        guide = _guide(approximation)
-        unconstrained = replace(
-            guide, factors=tuple(f for f in guide.factors if f.role != "constraint")
+        work = Work(
+            Density(_unconstrained(_guide(approximation))), unreported, None, multiple=np.inf
         )
-        work = Work(Density(unconstrained), unreported, None, multiple=np.inf)
         peaks = newton(outer, factor[None], 1.0, work, most_steps=_STEPS)
         outer, (factor,), before = peaks.points, peaks.factors, bound
         if any(_is_near(outer, fit) for fit in known):
@@ -141,34 +171,57 @@ def _alternated(
     return _Fit(approximation, outer, factor, bound) if np.isfinite(bound) else None
 
 
+def _anchored(approximation: Approximation, centre: Array, factor: Array) -> Approximation:
+    """With sites for the tails too, if those would not make each draw much dearer."""
+    count = 2 * len(centre)
+    if (
+        not 0 < count <= _MOST_ANCHORS
+        or count * approximation.sites_cost > _ANCHORS_COST * approximation.cost
+    ):
+        return approximation
+    # Along the principal axes of the correlations, which do not depend on the units.
+    spreads = np.linalg.norm(factor, axis=1, keepdims=True)
+    axes, lengths, _ = np.linalg.svd(factor / spreads)
+    reach, sites = _REACH * spreads * axes * lengths, []
+    for offset in np.hstack([reach, -reach]).T[..., None]:
+        halfway, _ = refitted(approximation, centre + offset / 2, 1)
+        sites.append(refitted(halfway, centre + offset, _STEPS)[0].sites)
+    return approximation.field.approximation(approximation.sites, Anchors(centre, reach, sites))
+
+
+def _worst_variance(approximation: Approximation, fit: _Fit) -> float:
+    """Of the log weights, at the guide's mode and in its tails."""
+    noise = np.random.default_rng(0).standard_normal((approximation.field.size, 2 * _PRIOR_DRAWS))
+    points = fit.outer + _REACH * np.hstack([0 * fit.outer, fit.factor, -fit.factor])
+    return np.max([approximation.given(x[:, None]).own_excess(noise).var() for x in points.T])
+
+
 def _is_near(outer: Array, fit: _Fit) -> bool:
     return bool(
         np.square(np.linalg.solve(fit.factor, outer - fit.outer)).sum() < _FAR_APART**2 + len(outer)
     )
 
 
-def _has_other_modes(
-    approximation: Approximation, outer: Array, starts: Array, spread: Array
-) -> bool:
+def _has_other_modes(approximation: Approximation, outer: Array, prior: Array) -> bool:
     """Whether climbs from the prior, or from the mirror image, end somewhere else that is high."""
-    field, conditioned = approximation.field, approximation.given(outer)
-    mean = conditioned.gaussians.place(np.zeros((field.size, 1)))
-    deviations = (
-        conditioned.gaussians.place(
-            np.random.default_rng(0).standard_normal((field.size, _PRIOR_DRAWS))
-        )
-        - mean
+    field, gaussians = approximation.field, approximation.given(outer).gaussians
+    draws = gaussians.place(np.random.default_rng(0).standard_normal(prior.shape))
+    mean, reach = (
+        draws.mean(axis=1, keepdims=True),
+        _FAR_APART / 2 * draws.std(axis=1, keepdims=True),
     )
-    own, *others = (
-        laplace(field, outer, x[:, None], spread) for x in np.hstack([mean, -mean, starts]).T
+    starts = np.hstack([mean, -mean, prior[:, :_STARTS]])
+    own, *others = (laplace(field, outer, start[:, None], prior) for start in starts.T)
+    if not own:
+        return True
+    high = (
+        x for x in others if x and x.settled and x.height > own.height - _NEGLIGIBLE - field.size
     )
-    return not own or any(
-        other.settled
-        and other.height > own.height - _NEGLIGIBLE - field.size
-        and (np.abs(other.point - own.point)[:, 0] > _FAR_APART / 2 * deviations.std(axis=1)).any()
-        for other in others
-        if other
-    )
+    return any((np.abs(other.point - own.point) > reach).any() for other in high)
+
+
+def _unconstrained(graph: FactorGraph) -> FactorGraph:
+    return replace(graph, factors=tuple(f for f in graph.factors if f.role != "constraint"))
 
 
 def _guide(approximation: Approximation) -> FactorGraph:
@@ -179,22 +232,13 @@ def _guide(approximation: Approximation) -> FactorGraph:
     halves = np.random.default_rng(1).standard_normal((_GUIDE_PAIRS, field.size, 1))
 
     def bound(outer: Array) -> Array:
-        chunks = (
-            outer[i : i + approximation.chunk].T for i in range(0, len(outer), approximation.chunk)
-        )
-        return np.hstack(
-            [
-                np.mean(
-                    [
-                        given.own_excess(np.broadcast_to(noise, (field.size, given.outer.shape[1])))
-                        for noise in (*halves, *-halves)
-                    ],
-                    axis=0,
-                )
-                for given in map(approximation.given, chunks)
-            ]
-            or [np.empty(0)]
-        )
+        bounds = np.empty(len(outer))
+        for start in range(0, len(outer), approximation.chunk):
+            own = bounds[start : start + approximation.chunk]
+            given = approximation.given(outer[start : start + len(own)].T)
+            noises = (np.broadcast_to(x, (field.size, len(own))) for x in (*halves, *-halves))
+            own[:] = np.mean(list(map(given.own_excess, noises)), axis=0)
+        return bounds
 
     cost = approximation.cost + (2 * _GUIDE_PAIRS - 2) * approximation.evaluation_cost
     calls = 2 * _GUIDE_PAIRS * field.density.program.calls

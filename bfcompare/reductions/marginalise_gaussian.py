@@ -76,7 +76,9 @@ def marginalise_gaussian(graph: FactorGraph) -> Reduced | None:
         )
         for columns in np.array_split(np.lexsort(given), 1 + drawn.size // _LIFTED_AT_ONCE):
             table = np.vstack([given[:, columns], rng.standard_normal((noise.size, len(columns)))])
-            drawn[:, columns] = np.hstack([x.reshape(len(columns), -1) for x in program(table.T)]).T
+            drawn[:, columns] = np.hstack(
+                [x.reshape(len(columns), -1) for x in program.at_once(table.T)]
+            ).T
         return draws.with_table(block, drawn)
 
     marginal = add_all([substitution(mode)(involved), log_volume])

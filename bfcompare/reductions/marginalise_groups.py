@@ -23,7 +23,6 @@ from bfcompare.compiler import (
     operation,
     take,
 )
-from bfcompare.errors import ModelError
 from bfcompare.model.density import Density, slope_to_walls
 from bfcompare.model.factors import Array, Draws, FactorGraph, Parameter, depends_on
 from bfcompare.reductions.group_integrals import Integrands, Located, hashed_shifts, in_chunks
@@ -34,8 +33,6 @@ from bfcompare.smc.work import Work, unreported
 
 #: Fewer groups than this are quicker to sample.
 _FEWEST_GROUPS = 36
-#: The draws of this many take 3 GB on their way into the result.
-_MOST_GROUPS = 25_000
 #: Every evaluation is dear, so what is left must be few parameters, and few for each group.
 _MOST_LEFT, _GROUPS_PER_PARAMETER = 32, 4
 #: The numbers of nodes to try. The first is used whose noise, as a variance of the log density, is
@@ -67,20 +64,10 @@ def marginalise_groups(graph: FactorGraph) -> Deferred | None:
             continue
         with suppress(Entangled):
             if (trial := Integrands(involved, effects.coordinates, _NODES[1])).usable:
-                _require_room(effects)
                 description = f"Integrated out, one group at a time: {names([effects])}."
                 finish = partial(_fitted, description, graph, effects, rest, involved, trial)
                 return Deferred(description, finish, hides_prior=True, leaves=rest.parameters)
     return None
-
-
-def _require_room(effects: Parameter) -> None:
-    if effects.size > _MOST_GROUPS:
-        raise ModelError(
-            f'"{effects.name}" has {effects.size:,} group effects, and the limit is '
-            f"{_MOST_GROUPS:,}, as their draws must fit in memory. Use fewer groups, or a "
-            "likelihood with the effect integrated out, such as a negative binomial."
-        )
 
 
 def _fitted(
@@ -198,16 +185,17 @@ def _with_effects(
     rng: np.random.Generator,
 ) -> Draws:
     """Draw each effect from among its nodes, by their weights. Copies of a draw share the nodes."""
-    points, copy_of = np.unique(draws.table(rest.parameters).T, axis=0, return_inverse=True)
+    points = draws.table(rest.parameters).T
     drawn, program = np.empty((draws.count, effects.size)), Program(integrands.given, rest.inputs)
-    copies = np.split(np.argsort(copy_of), np.bincount(copy_of).cumsum())
-    for point, own in zip(points, copies, strict=False):
-        given = program(point[None])
-        shifts = rng.random((1, effects.size))
-        (nodes,), (logs,) = integrands.weighted_nodes(
-            given, integrands.locate(given, start), shifts
-        )
-        below = np.exp(logs - logs.max(axis=0)).cumsum(axis=0)
-        picked = (below[:-1] < rng.random((len(own), 1, effects.size)) * below[-1]).sum(axis=1)
-        drawn[own] = np.take_along_axis(nodes, picked, axis=0)
+    distinct, copy_of = np.unique(points, axis=0, return_inverse=True)
+    chunk = max(1, _IN_CACHE // integrands.size)
+    for first in range(0, len(distinct), chunk):
+        given = program(distinct[first : first + chunk])
+        shifts = rng.random((len(given[0]), effects.size))
+        nodes, logs = integrands.weighted_nodes(given, integrands.locate(given, start), shifts)
+        below = np.exp(logs - logs.max(axis=1, keepdims=True)).cumsum(axis=1)
+        for row in np.flatnonzero((copy_of >= first) & (copy_of < first + chunk)):
+            own = copy_of[row] - first
+            picked = (below[own, :-1] < rng.random(effects.size) * below[own, -1]).sum(axis=0)
+            drawn[row] = nodes[own, picked, np.arange(effects.size)]
     return draws.with_table([effects], drawn.T)

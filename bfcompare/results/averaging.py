@@ -49,7 +49,7 @@ def posterior(
             f'No hypothesis has a variable "{variable}". The variables are {sorted(known)}.'
         )
     variable = aliases[variable]
-    having = {name: found[variable] for name, found in draws.items() if variable in found}
+    having = {name: _in_full(found[variable]) for name, found in draws.items() if variable in found}
     values = fixed if isinstance(fixed, Mapping) else dict.fromkeys(trees, fixed)
     for name in set(values) - set(trees):
         raise unknown_name(name, trees)
@@ -63,9 +63,15 @@ def posterior(
     return xr.DataTree.from_dict(groups)
 
 
+def _in_full(draws: xr.DataArray) -> xr.DataArray:
+    """A very large model keeps fewer draws, which are then used more than once."""
+    return draws.isel(draw=np.arange(DRAWS) % draws.sizes["draw"]).assign_coords(draw=range(DRAWS))
+
+
 def _mixed(arrays: list[Any], chosen: Any) -> Any:
     """Each draw of each chain, from the array of the hypothesis that was chosen for it."""
-    return np.array(arrays)[chosen, np.arange(CHAINS)[:, None], np.arange(DRAWS)]
+    whole = [np.take(np.asarray(x), range(DRAWS), axis=1, mode="wrap") for x in arrays]
+    return np.array(whole)[chosen, np.arange(CHAINS)[:, None], np.arange(DRAWS)]
 
 
 def _origins(chosen: Any, names: list[str]) -> xr.Dataset:
@@ -116,7 +122,7 @@ def predictions(
             )
     predicted = [_predicted(hypotheses[name], tree, rng) for name, tree in trees.items()]
     shared = [v for v in predicted[0] if all(v in each for each in predicted)]
-    if any(each[v].shape != predicted[0][v].shape for each in predicted for v in shared):
+    if any(each[v].shape[2:] != predicted[0][v].shape[2:] for each in predicted for v in shared):
         raise ModelError("The predictions differ in shape. Use pm.set_data alike on every model.")
     chosen = allotted(probs.to_numpy(), CHAINS, DRAWS, rng)
     model = hypotheses[first].model

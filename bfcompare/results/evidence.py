@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bfcompare.errors import EvidenceWarning
+from bfcompare.model.datatree import draws_for
 from bfcompare.model.factors import Array
 from bfcompare.pipeline.checks import Check, problems
 from bfcompare.pipeline.estimate import Estimate
@@ -83,7 +84,7 @@ def evidence_of(
     """A judged estimate, with its draws and notes."""
     run, _ = max(estimate.posterior.runs(), key=lambda pair: pair[1], default=(None, 0))
     with reproducibly():
-        draws, log_target = estimate.posterior.draws(rng)
+        draws, log_target = estimate.posterior.draws(rng, draws_for(estimate.plan.posterior.graph))
         statistics = {"log_target": log_target} if run else {}
         idata = estimate.plan.datatree(
             draws, rng, statistics=statistics, stages=run and _stages(run)

@@ -82,13 +82,19 @@ class Run:
             few or self.mcse > thresholds.LARGEST_MCSE or diagnostics.has_heavy_tail(self.weighted)
         )
 
-    def draws(self, chains: int, count: int, rng: np.random.Generator) -> Particles:
-        """Equally weighted draws, chain after chain. Each chain has blocks of its own."""
+    def draws(
+        self, chains: int, count: int, rng: np.random.Generator, distinct: float = math.inf
+    ) -> Particles:
+        """Equally weighted draws, chain after chain. Each chain has blocks of its own.
+
+        If a chain may have only so many `distinct` ones, they are repeated.
+        """
         log_weights = self.weighted.kept_log_weights
         # Shuffle first, so that a draw's copies stay together and ArviZ's ESS counts them.
         parts = map(rng.permutation, np.array_split(np.arange(len(log_weights)), chains))
-        picked = [part[resample(normalised(log_weights[part]), count, rng)] for part in parts]
-        return self.weighted.kept[np.hstack(picked)]
+        drawn = int(min(count, distinct))
+        picked = [part[resample(normalised(log_weights[part]), drawn, rng)] for part in parts]
+        return self.weighted.kept[np.array(picked)[:, np.arange(count) * drawn // count].ravel()]
 
 
 def integrate(

@@ -126,9 +126,13 @@ def in_blocks(
     cost: float,
     work: Work,
     rng: np.random.Generator,
+    together: int = 1,
 ) -> ImportanceSample:
-    """Share among the threads a function that takes so many blocks of weighted draws of a size."""
-    tasks = _blocks_by_task(math.ceil(count / size), size, cost, work)
+    """Share among the threads a function that takes so many blocks of weighted draws of a size.
+
+    A task has at least the draws that are best taken `together`.
+    """
+    tasks = _blocks_by_task(math.ceil(count / size), size, cost, together, work)
     kept_share = min(1.0, _most_kept(work.dimension) / count)
 
     def run(task: tuple[int, np.random.Generator]) -> ImportanceSample:
@@ -175,14 +179,14 @@ def _weighted_draws(
     return states.particles, log_weights
 
 
-def _blocks_by_task(blocks: int, size: int, cost: float, work: Work) -> Array:
+def _blocks_by_task(blocks: int, size: int, cost: float, together: int, work: Work) -> Array:
     """How many blocks each task for the threads draws."""
     draws = min(
         tuning.TASK_COST / cost,
         tuning.TASK_DRAWS,
         tuning.TASK_NUMBERS / work.dimension,
     )
-    return np.diff([*range(0, blocks, max(1, int(draws / size))), blocks])
+    return np.diff([*range(0, blocks, max(1, int(max(draws, together) / size))), blocks])
 
 
 def _most_kept(dimension: int) -> float:

@@ -19,7 +19,7 @@ import numpy as np
 from bfcompare.smc import tuning
 from bfcompare.smc.engine import Run, integrate
 from bfcompare.smc.kernels import Particles
-from bfcompare.smc.optimisation import Peaks, nearest_modes, towards_the_centre
+from bfcompare.smc.optimisation import Peaks, heights_at, nearest_modes, towards_the_centre
 from bfcompare.smc.refinement import Goal, refine
 from bfcompare.smc.sample import Array, effective_size, evenly_weighted, normalised, resample
 from bfcompare.smc.stage import Stage
@@ -51,7 +51,7 @@ class _Rebased:
         self._inverse = np.linalg.inv(factor)
         self._log_height = -np.linalg.slogdet(np.sqrt(2 * np.pi) * factor)[1]
         self.discrete, self.cost, self.calls = density.discrete, density.cost, density.calls
-        self.noisy = density.noisy
+        self.noisy, self.mirrors = density.noisy, density.mirrors
         self.foreign, self.differentiable = density.foreign, density.differentiable
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
@@ -65,8 +65,9 @@ class _Rebased:
         of_base = self._inverse.T @ self._inverse @ (self.mode - points)
         return self._density.gradient(points, 1.0) + (base_power - 1) * of_base
 
-    def with_gradient(self, points: Array) -> tuple[Array, Array]:
-        return self._density.with_gradient(points)
+    def with_gradient(self, points: Array, base_power: float = 1.0) -> tuple[Array, Array]:
+        base, ratio = self(points)
+        return ratio + base_power * base, self.gradient(points, base_power)
 
     def rounds_to_zero(self, inside: Array, outside: Array) -> Array:
         return self._density.rounds_to_zero(inside, outside)
@@ -95,7 +96,10 @@ def _by_importance(
     )
     sample = evenly_weighted(points, ess=tuning.LAPLACE_ESS_PER_DIMENSION * work.dimension)
     cheap = min(tuning.LEAST_LAPLACE_COST / work.cost, tuning.LEAST_DRAWS)
-    fewest = int(max(work.multiple, 1) * max(cheap, tuning.FEWEST_LAPLACE_DRAWS))
+    least = np.clip(
+        tuning.MOST_LAPLACE_COST / work.cost, tuning.FEWEST_DEAR_DRAWS, tuning.FEWEST_LAPLACE_DRAWS
+    )
+    fewest = int(max(work.multiple, 1) * max(cheap, least))
     sampler, weighted = refine(stage, goal, fewest, work, rng, None, sample)
     if sampler.moves or weighted.ess < tuning.LAPLACE_EFFICIENCY * weighted.count:
         return None
@@ -114,6 +118,44 @@ def _summits(work: Work, rng: np.random.Generator, peaks: Array) -> tuple[Peaks,
     work.report("climbing", 0)
     draws = work.density.draw(tuning.ASCENT_DRAWS, rng)
     starts = towards_the_centre(peaks, draws, work)
-    found = nearest_modes(starts, draws, work, settle=True)
+    patient = replace(work, multiple=np.inf)
+    found = nearest_modes(starts, draws, patient, settle=True)
+    highest = found.points[:, [heights_at(found.points, 1.0, work).argmax()]]
+    if not work.density.noisy and (others := _restarts(highest, draws, work)).size:
+        more = nearest_modes(others, draws, patient, settle=True)
+        found = Peaks(
+            np.hstack([found.points, more.points]),
+            np.vstack([found.factors, more.factors]),
+            np.hstack([found.settled, more.settled]),
+        )
     climbers = Particles(found.points, *work.evaluate(found.points))
     return found, climbers, int(np.argmax(climbers.log_base + climbers.log_ratio))
+
+
+def _restarts(peak: Array, draws: Array, work: Work) -> Array:
+    """Without tempering, other modes can be found only by climbing from elsewhere.
+
+    Loadings often fit as well with their signs reversed, so the peak's mirror images come first,
+    and then the best of some prior draws.
+    """
+    size = work.dimension
+    each = (
+        tuning.USUAL_NEWTON_STEPS
+        * work.cost
+        * (size**2 / 2 + 2 * size + len(tuning.NEWTON_LENGTHS))
+    )
+    affordable = min(int(work.multiple * tuning.RESTART_COST / each), size, tuning.MOST_RESTARTS)
+    mirrors = np.where(work.density.mirrors, -peak, peak)
+    drawn = draws[:, : tuning.DRAWS_PER_CLIMBER * affordable]
+    (top,), mirrored, others = np.split(
+        heights_at(np.hstack([peak, mirrors, drawn]), 1.0, work), [1, 1 + mirrors.shape[1]]
+    )
+    count = max(
+        min((mirrored > top - tuning.MIRROR_MARGIN).sum(), tuning.MOST_RESTARTS),
+        min(len(mirrored), affordable // 2),
+    )
+    best = [
+        mirrors[:, np.argsort(-mirrored)[:count]],
+        drawn[:, np.argsort(-others)[: max(affordable - count, 0)]],
+    ]
+    return np.hstack(best)

@@ -57,6 +57,12 @@ def likelihood_peaks(work: Work, rng: np.random.Generator) -> Array:
     _, ratio = work.evaluate(starts)
     ratio[0] = np.inf if np.isfinite(ratio[0]) else -np.inf  # the centre, then the best draws
     count = tuning.CHEAP_ASCENTS if work.cost < tuning.CHEAP_COST else tuning.ASCENTS
+    # In many dimensions a prior draw is only a worse centre.
+    count = (
+        1
+        if work.dimension > tuning.MOST_NEWTON_DIMENSIONS and work.cost > tuning.CHEAP_COST
+        else count
+    )
     starts = starts[:, np.argsort(-ratio, kind="stable")[:count]]
     return climb(
         starts, tuning.FIRST_UNITS * width(draws)[:, 0], (tuning.WEAK_PRIOR_POWER, 1.0), work

@@ -214,14 +214,11 @@ def _quasi_newton(point: Array, units: Array, base_power: float, work: Work) -> 
 
     def depth(offset: Array) -> tuple[float, Array]:
         x = (point + units * offset)[:, None]
-        height, slope = (
-            heights_at(x, base_power, work)[0],
-            units * work.gradient(x, base_power)[:, 0],
-        )
+        height, slope = _height_and_slope(x, base_power, work)
         if work.evaluations > limit:
             return 0.0, 0 * offset
         # An infinite value would end the line search, where a large one only shortens the step.
-        return min(top - height, abs(top) + 1), -np.nan_to_num(slope, posinf=0, neginf=0)
+        return min(top - height, abs(top) + 1), -np.nan_to_num(units * slope, posinf=0, neginf=0)
 
     limit = work.evaluations + tuning.ASCENT_BUDGET_SHARE * work.budget
     for _ in range(tuning.QUASI_NEWTON_RESTARTS):
@@ -234,6 +231,14 @@ def _quasi_newton(point: Array, units: Array, base_power: float, work: Work) -> 
         if -best.fun < tuning.ASCENT_TOLERANCE:
             break
     return point
+
+
+def _height_and_slope(point: Array, base_power: float, work: Work) -> tuple[float, Array]:
+    if not work.density.differentiable:
+        return heights_at(point, base_power, work)[0], work.gradient(point, base_power)[:, 0]
+    (height,), slope = work.density.with_gradient(point, base_power)
+    work.spend(work.gradient_evaluations)
+    return height if np.isfinite(height) else -np.inf, slope[:, 0]
 
 
 def _equilibrated(point: Array, units: Array, base_power: float, work: Work) -> Array:

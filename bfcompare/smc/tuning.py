@@ -395,6 +395,12 @@ QUASI_NEWTON_RESTARTS, CURVATURE_PROBES, QUASI_NEWTON_STEPS = 3, 8, 40
 DEAR_COST = 1e5
 #: Above this cost, a density with many parameters integrated out is not tempered from the prior.
 DEAR_MARGINAL_COST = 5e4
+#: Climbs also start from as many other points as this cost buys, up to this many.
+RESTART_COST, MOST_RESTARTS = 2e9, 10
+#: A peak's mirror image is climbed from, whatever that costs, if it is within this many nats.
+MIRROR_MARGIN = 30.0
+#: A climb from a prior draw takes about this many steps.
+USUAL_NEWTON_STEPS = 20
 #: How many points to try between a peak and the prior's centre, for how many peaks.
 LINE_POINTS, MOST_LINES = 5, 4
 #: Peaks this close, as a share of the range of some prior draws, are one peak.
@@ -415,6 +421,8 @@ LAPLACE_ESS_PER_DIMENSION = 40
 #: It draws for at least this cost, and at least this many times. With 256 draws, the stated error
 #: was 15% too small.
 LEAST_LAPLACE_COST, FEWEST_LAPLACE_DRAWS = 3e8, 512
+#: If those would cost more than this, it makes do with this many, as long as they are nearly even.
+MOST_LAPLACE_COST, FEWEST_DEAR_DRAWS = 6e9, 320
 #: With no target from the user, it spends at most this cost or, if more, this many evaluations.
 LAPLACE_COST, LAPLACE_EVALUATIONS = 3e9, 800
 #: Below this efficiency the posterior is far from Gaussian, and so few draws may miss a tail.
@@ -428,7 +436,7 @@ MOST_TEMPERED_DIMENSIONS, FEWEST_HAMILTONIAN_DIMENSIONS = 100, 24
 #: Their estimate is not taken if it is this far below the one that failed, which is seldom high.
 RESCUE_MARGIN = 0.5
 #: The first step, and the longest.
-FIRST_ANGLE, LONGEST_ANGLE = 0.6, 1.4
+FIRST_ANGLE, LONGEST_ANGLE = 0.6, 1.2
 #: A move turns through at least this. The excess is of second or third order in the noise, so it
 #: is forgotten well before the noise is.
 TRAJECTORY = 1.0
@@ -473,17 +481,21 @@ MOST_AXES, DRAWS_PER_AXIS, LEAST_LOG_STRETCH = 256, 5, 0.06
 TRIAL_CHAINS, TRIAL_MOVES, TRIAL_POWER = 64, 10, 0.75
 #: The numbers of moves to choose among.
 ANNEALING_MOVES = (0, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
-#: A trial can measure a memory of about this many moves. A larger variance is mostly far draws.
-MOST_VARIANCE_TO_JUMPS = 8
+#: Any more variance than this multiple of a move's comes from far draws, which one move mends.
+MOST_VARIANCE_TO_JUMPS = 3
 #: The efficiency expected of the outer proposal, and the most variance to plan for in log weights.
-OUTER_EFFICIENCY, MOST_LOG_VARIANCE = 0.85, 0.8
+OUTER_EFFICIENCY, MOST_LOG_VARIANCE = 0.7, 2.0
 #: The powers are closer at the ends, by this share.
 SCHEDULE_BEND = 0.6
-#: The first round's draws, and the most that a round may be as a multiple of the draws so far.
-FIRST_ANNEALED_DRAWS, ANNEALED_GROWTH = 256, 4
+#: The first round's draws, and the fewest of any other.
+FIRST_ANNEALED_DRAWS = 256
+#: The outer proposal is widened by this over its dimension: at first, and after each refit.
+GUIDE_WIDENING, REFIT_WIDENING = 0.8, 0.3
 #: Below this efficiency the moves are doubled. With less ESS than this, the draws are.
-ANNEALED_EFFICIENCY, ANNEALED_ESS = 0.3, 400
+ANNEALED_EFFICIENCY, ANNEALED_ESS = 0.07, 400
 #: The default target is pursued up to the first cost, and an error of this size up to the second.
-CHEAP_ANNEALING_COST, FAIR_MCSE, ANNEALING_BUDGET = 1.5e9, 0.024, 6e10
-#: A guide needs only this error, as its draws just shape a proposal.
-GUIDE_MCSE = 0.03
+CHEAP_ANNEALING_COST, FAIR_MCSE, ANNEALING_BUDGET = 1.5e9, 0.025, 1.5e11
+#: They are doubled too below this efficiency, if the tail index of the weights is above this.
+UNEVEN_EFFICIENCY, FINITE_VARIANCE_K = 0.3, 0.55
+#: Fewer moves than this would hardly mend a round that failed without any.
+FEWEST_REMEDIAL_MOVES = 5

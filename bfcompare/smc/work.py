@@ -48,6 +48,10 @@ class Density(Protocol):
         """Whether it is known to have one mode."""
 
     @property
+    def mirrors(self) -> Array:
+        """Columns that each mark some coordinates whose signs might well be reversed together."""
+
+    @property
     def relaxed(self) -> "Density | None":
         """A density with the same base whose ratio rises towards where this one is not zero."""
 
@@ -58,8 +62,8 @@ class Density(Protocol):
     def gradient(self, points: Array, base_power: float) -> Array:
         """Of ``ratio + base_power * base``."""
 
-    def with_gradient(self, points: Array) -> tuple[Array, Array]:
-        """The whole log density and its gradient, if it is `differentiable`."""
+    def with_gradient(self, points: Array, base_power: float = 1.0) -> tuple[Array, Array]:
+        """``ratio + base_power * base`` and its gradient, if it is `differentiable`."""
 
     def rounds_to_zero(self, inside: Array, outside: Array) -> Array:
         """For pairs of points on either side of a wall, whether rounding made it."""

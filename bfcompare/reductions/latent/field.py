@@ -2,13 +2,14 @@
 
 The terms that are Gaussian in the block are kept as they are, so the approximation follows the
 scales exactly. Every other term sees the block through some linear predictors, and is replaced by
-a parabola in each, called a *site* as in expectation propagation (Minka, 2001).
+a paraboloid in each small set of those, called a *site* as in expectation propagation (Minka, 2001).
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from bfcompare.compiler import (
     Expr,
@@ -25,6 +26,7 @@ from bfcompare.compiler import (
     sorted_terms,
 )
 from bfcompare.model.factors import Array, FactorGraph, Parameter
+from bfcompare.reductions.latent.blocks import coupled_sets
 from bfcompare.reductions.sparse.cholesky import Elimination
 from bfcompare.reductions.sparse.gaussian import Gaussians, SparseGaussian
 from bfcompare.reductions.sparse.quadratic import pattern, quadratic
@@ -33,15 +35,21 @@ from bfcompare.smc.tuning import GRADIENT_COST, MOVE_COST, MOVED_NUMBERS
 
 #: The particles that move together hold at most this many numbers in their factorisations.
 _MOST_NUMBERS = 4e6
+#: The spread of a point at which to see what the likelihood couples.
+_NEAR_ZERO = 0.1
+#: How far from the centre the interpolation between anchors is rounded, as a share of their reach.
+_ROUNDED_CORNER = 0.03
+#: A matrix product reaches its full speed with about this many columns.
+_FOR_PRODUCTS = 128
 #: Fewer particles than the first leave Python's own time to dominate. More leave the cache.
 _FEWEST_PARTICLES, _MOST_PARTICLES = 32, 512
 
 
 @dataclass(frozen=True)
 class Sites:
-    """The parabolas ``pulls * x - weights * x**2 / 2``, one for each predictor."""
+    """The paraboloid ``pulls @ x - x @ weights @ x / 2``, with a block for each site."""
 
-    weights: Array
+    weights: sparse.csr_array
     pulls: Array
 
     def towards(self, other: "Sites", share: float) -> "Sites":
@@ -49,6 +57,23 @@ class Sites:
             self.weights + share * (other.weights - self.weights),
             self.pulls + share * (other.pulls - self.pulls),
         )
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """Sites that were fitted away from the centre, as the best ones change with the scales."""
+
+    centre: Array
+    #: Its columns lead to the first half of the anchors, and their opposites to the second.
+    reach: Array
+    sites: Sequence[Sites]
+
+    def shares(self, outer: Array) -> Array:
+        """Of the centre's sites and then these. It interpolates linearly, with rounded corners."""
+        along = np.linalg.solve(self.reach, outer - self.centre)
+        own = (np.tile(np.hypot(along, _ROUNDED_CORNER), (2, 1)) + np.vstack([along, -along])) / 2
+        own /= np.maximum(own.sum(axis=0), 1)
+        return np.vstack([(1 - own.sum(axis=0)).clip(0), own])
 
 
 class Field:
@@ -74,32 +99,56 @@ class Field:
         )
         squared, exact = sum(x.size for x in terms.residuals), form.matrix.shape[0] - at_sites.size
         self._sites = replace(form, matrix=form.matrix[exact:])
-        weights = (np.arange(exact) < squared).astype(float)
-        self._exact = quadratic(replace(form, matrix=form.matrix[:exact]), weights, 1 - weights)
-        self._elimination = Elimination(
-            pattern(replace(form, matrix=form.matrix[:squared])) + pattern(self._sites)
+        is_squared = (np.arange(exact) < squared).astype(float)
+        self._exact = quadratic(
+            replace(form, matrix=form.matrix[:exact]),
+            sparse.diags_array(is_squared, format="csr"),
+            1 - is_squared,
         )
+        self.sets = self._coupled_sets(graph)
+        of_squares = pattern(
+            replace(form, matrix=form.matrix[:squared]), sparse.eye_array(squared, format="csr")
+        )
+        coupled = self.block_diagonal([np.ones((*x.shape, x.shape[1])) for x in self.sets])
+        self._elimination = Elimination(of_squares + pattern(self._sites, coupled))
         self.factors = Program([form.factors], rest.inputs)
         self.outer_density = Program([rest.log_density], rest.inputs)
         self.size = self._elimination.size
 
-    def approximation(self, sites: Sites) -> "Approximation":
-        parts = [self._exact, quadratic(self._sites, sites.weights, sites.pulls)]
+    def block_diagonal(self, blocks: Sequence[Array]) -> sparse.csr_array:
+        """A matrix over the predictors, from a stack of blocks for each size of coupled set."""
+        places = [np.broadcast_arrays(x[:, :, None], x[:, None]) for x in self.sets]
+        rows, columns, values = (
+            np.concatenate([x.ravel() for x in own]) for own in (*zip(*places, strict=True), blocks)
+        )
+        return sparse.csr_array((values, (rows, columns)))
+
+    def _coupled_sets(self, graph: FactorGraph) -> list[Array]:
+        """Near zero, where no slope has saturated."""
+        point = _NEAR_ZERO * np.random.default_rng(0).standard_normal((graph.size, 1))
+        at = self.predictors(point[~self.outer], self.predictors.given(point[self.outer]))
+        given = self.likelihood.given(point[self.outer])
+        return coupled_sets(lambda x: self.likelihood.with_gradient(x, given)[1], at)
+
+    def approximation(self, sites: Sites, anchors: Anchors | None = None) -> "Approximation":
+        every = [sites, *(anchors.sites if anchors else ())]
+        parts = [self._exact, *(quadratic(self._sites, x.weights, x.pulls) for x in every)]
         return Approximation(
-            self, sites, SparseGaussian(self._elimination, self._sites.basis, parts)
+            self, sites, anchors, SparseGaussian(self._elimination, self._sites.basis, parts)
         )
 
 
 class Approximation:
     """The field with its sites chosen, as the sampler's `Latents`."""
 
-    def __init__(self, field: Field, sites: Sites, gaussian: SparseGaussian) -> None:
-        self.field, self.sites, self.outer, self._gaussian = field, sites, field.outer, gaussian
+    def __init__(
+        self, field: Field, sites: Sites, anchors: Anchors | None, gaussian: SparseGaussian
+    ) -> None:
+        self.field, self.sites, self.outer = field, sites, field.outer
+        self._anchors, self._gaussian, self.sites_cost = anchors, gaussian, gaussian.costs[1]
         density, elimination = field.density, gaussian.elimination
         # With no other parameters there is one factorisation, and its solves are matrix products.
-        self._shared = (
-            None if field.rest.parameters else gaussian.at(field.factors(np.empty((1, 0)))[0].T)
-        )
+        self._shared = None if field.rest.parameters else self._gaussians(np.empty((0, 1)))
         solving = elimination.shared_solving_cost if self._shared else elimination.solving_cost
         self.evaluation_cost = density.program.cost + solving + MOVE_COST * field.size
         self.cost = (
@@ -110,17 +159,26 @@ class Approximation:
         self.slope_cost = (
             self.evaluation_cost + (GRADIENT_COST - 1) * density.program.cost + solving
         )
-        wanted = max(MOVED_NUMBERS // field.size, density.program.gradient_chunk, _FEWEST_PARTICLES)
+        wanted = max(
+            MOVED_NUMBERS // field.size,
+            density.program.gradient_chunk,
+            _FEWEST_PARTICLES,
+            bool(self._shared) * _FOR_PRODUCTS,
+        )
         room = np.inf if self._shared else _MOST_NUMBERS / elimination.slots
         self.chunk = int(np.clip(min(wanted, room), 1, _MOST_PARTICLES))
 
     def given(self, outer: Array) -> "Conditioned":
         own = outer if len(outer) else outer[:, :1]
-        gaussians = self._shared or self._gaussian.at(
-            np.ascontiguousarray(self.field.factors(own.T)[0].T)
-        )
+        gaussians = self._shared or self._gaussians(own)
         (log_outer,) = self.field.outer_density(own.T)
         return Conditioned(self.field, outer, gaussians, self.field.density.given(own), log_outer)
+
+    def _gaussians(self, outer: Array) -> Gaussians:
+        factors = np.ascontiguousarray(self.field.factors(outer.T)[0].T)
+        return self._gaussian.at(
+            factors, [1.0, *(self._anchors.shares(outer) if self._anchors else [1.0])]
+        )
 
 
 @dataclass(frozen=True)

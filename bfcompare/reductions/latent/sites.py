@@ -11,6 +11,7 @@ Khan, M. E. and Lin, W. (2017). Conjugate-computation variational inference: con
 inference in non-conjugate models to inferences in conjugate models. AISTATS, PMLR 54, 878-887.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,12 +25,15 @@ _NEWTON_STEPS, _TOLERANCE, _LENGTHS = (
     0.01,
     4.0 ** np.array([-5, -3, -2, -1, -0.5, 0, 0.5, 1, 2]),
 )
-#: Curvature is measured across this share of the spread, in this many directions.
-_NEARBY, _DIRECTIONS = 1e-3, 3
+#: Curvature is measured across this share of the spread, in this many more directions than
+#: twice the size of a site.
+_NEARBY, _SPARE_DIRECTIONS = 1e-3, 1
+#: Predictors are taken to move as one if less than this share of their spread sets them apart.
+_TOGETHER = 1e-8
 #: The first directions are this share of the prior's spread, which may be far too wide.
 _FIRST_SHARE = 1e-6
 #: Pairs of opposite draws to fit to: as many as this cost buys, within these bounds.
-_FITTING_COST, _FEWEST_PAIRS, _MOST_PAIRS = 2e7, 16, 128
+_FITTING_COST, _FEWEST_PAIRS, _MOST_PAIRS = 2e7, 16, 256
 #: The shares of a step to try in turn, and the gain in the bound at which steps stop.
 _DAMPINGS, _ENOUGH = (0.8, 0.4, 0.1, 0.01), 0.05
 
@@ -42,20 +46,14 @@ class Summit:
     settled: bool
 
 
-def laplace(field: Field, outer: Array, start: Array, spread: Array) -> Summit | None:
-    """Climb from a column. `spread` has the differences between some draws from the prior."""
+def laplace(field: Field, outer: Array, start: Array, prior: Array) -> Summit | None:
+    """Climb from a column. `prior` has some draws of the field, which give its first units."""
     given, rng = field.density.given(outer), np.random.default_rng(0)
-    point, (height,), offsets = (
-        start,
-        field.density(start, given),
-        _FIRST_SHARE * spread[:, :_DIRECTIONS],
-    )
-    found = None
+    directions = _SPARE_DIRECTIONS + 2 * field.sets[-1].shape[1]
+    point, (height,) = start, field.density(start, given)
+    found, offsets = None, _FIRST_SHARE * np.diff(prior[:, : directions + 1], axis=1)
     for _ in range(_NEWTON_STEPS * bool(np.isfinite(height))):
-        weights, slopes, centres = _parabolas(field, outer, point, offsets)
-        approximation = field.approximation(
-            Sites(np.abs(weights), slopes + np.abs(weights) * centres)
-        )
+        approximation = field.approximation(_fitted_sites(field, outer, point, offsets, np.abs))
         gaussians = approximation.given(outer).gaussians
         if not np.isfinite(gaussians.log_jacobian + gaussians.centre.sum()).all():
             break
@@ -67,14 +65,18 @@ def laplace(field: Field, outer: Array, start: Array, spread: Array) -> Summit |
         found = Summit(approximation, point, height, settled=gain < _TOLERANCE)
         if found.settled:
             break
-        offsets = _NEARBY * (gaussians.place(rng.standard_normal((len(point), _DIRECTIONS))) - mode)
+        offsets = _NEARBY * (gaussians.place(rng.standard_normal((len(point), directions))) - mode)
     return found
 
 
-def refitted(approximation: Approximation, outer: Array, steps: int) -> tuple[Approximation, float]:
+def refitted(
+    approximation: Approximation, outer: Array, steps: int, effort: int = 1
+) -> tuple[Approximation, float]:
     """After at most so many steps, with its lower bound on the log integral over the field."""
     field = approximation.field
-    pairs = int(np.clip(_FITTING_COST / approximation.slope_cost, _FEWEST_PAIRS, _MOST_PAIRS))
+    pairs = int(
+        np.clip(effort * _FITTING_COST / approximation.slope_cost, _FEWEST_PAIRS, _MOST_PAIRS)
+    )
     noise = np.random.default_rng(0).standard_normal((field.size, pairs))
 
     def bound(trial: Approximation) -> float:
@@ -85,8 +87,8 @@ def refitted(approximation: Approximation, outer: Array, steps: int) -> tuple[Ap
     for _ in range(steps):
         gaussians = approximation.given(outer).gaussians
         mean = gaussians.place(0 * noise[:, :1])
-        weights, slopes, centres = _parabolas(field, outer, mean, gaussians.place(noise) - mean)
-        wanted, before = Sites(weights.clip(0), slopes + weights.clip(0) * centres), best
+        offsets, before = gaussians.place(noise) - mean, best
+        wanted = _fitted_sites(field, outer, mean, offsets, lambda x: x.clip(0))
         for share in _DAMPINGS:
             trial = field.approximation(approximation.sites.towards(wanted, share))
             if (own := bound(trial)) > best - _ENOUGH:
@@ -97,22 +99,28 @@ def refitted(approximation: Approximation, outer: Array, steps: int) -> tuple[Ap
     return approximation, best
 
 
-def _parabolas(
-    field: Field, outer: Array, centre: Array, offsets: Array
-) -> tuple[Array, Array, Array]:
-    """Each predictor's curvature, slope and centre, by least squares on the slopes around a point.
-
-    Opposite offsets cancel the skew. Predictors that move together, as an ordered logit's two do,
-    share between them the curvature of their joint move.
-    """
+def _fitted_sites(
+    field: Field, outer: Array, centre: Array, offsets: Array, positive: Callable[[Array], Array]
+) -> Sites:
+    """By least squares on the slopes around a point. Opposite offsets cancel the skew."""
     at = field.predictors(
         np.hstack([centre + offsets, centre - offsets]), field.predictors.given(outer)
     )
     _, slopes = field.likelihood.with_gradient(at, field.likelihood.given(outer))
+    at, slopes = (np.nan_to_num(x, posinf=0, neginf=0) for x in (at, slopes))
     runs, rises = (np.subtract(*np.hsplit(x, 2)) for x in (at, slopes))
-    weights = -(runs * rises).sum(axis=1) / np.square(runs).sum(axis=1)
-    known = (
-        np.nan_to_num(x, posinf=0, neginf=0)
-        for x in (weights, slopes.mean(axis=1), at.mean(axis=1))
-    )
-    return next(known), next(known), next(known)
+    weights = field.block_diagonal([_curvatures(runs[x], rises[x], positive) for x in field.sets])
+    return Sites(weights, slopes.mean(axis=1) + weights @ at.mean(axis=1))
+
+
+def _curvatures(runs: Array, rises: Array, positive: Callable[[Array], Array]) -> Array:
+    """From tables with axes (site, predictor, offset), with each principal curvature `positive`."""
+    units = np.sqrt(np.square(runs).sum(axis=2, keepdims=True))
+    units[~(units > 0)] = 1
+    runs, rises = runs / units, np.nan_to_num(rises * units, posinf=0, neginf=0)
+    if runs.shape[1] == 1:  # most are, and this is many times quicker
+        return positive(-(runs * rises).sum(axis=2, keepdims=True)) / units**2
+    inverse = np.linalg.pinv(gram := runs @ runs.mT, rtol=_TOGETHER, hermitian=True)
+    fitted = -gram @ inverse @ (rises @ runs.mT) @ inverse
+    values, axes = np.linalg.eigh((fitted + fitted.mT) / 2)
+    return (axes * positive(values)[:, None]) @ axes.mT / units / units.mT

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from bfcompare.compiler import Expr, Trait, apply, items, linear_form, operation
 from bfcompare.model.factors import Array, Parameter
@@ -17,8 +18,9 @@ class SparseConditional:
     def __init__(self, block: Sequence[Parameter], residual: Expr) -> None:
         self._inner = [p.coordinates for p in block]
         form = linear_form(residual, self._inner)
-        squares = quadratic(form, np.ones(residual.size), np.zeros(residual.size))
-        self._gaussian = SparseGaussian(Elimination(pattern(form)), form.basis, [squares])
+        identity = sparse.eye_array(residual.size, format="csr")
+        squares = quadratic(form, identity, np.zeros(residual.size))
+        self._gaussian = SparseGaussian(Elimination(pattern(form, identity)), form.basis, [squares])
         self._factors, self.size, self.cost = form.factors, self._gaussian.size, self._gaussian.cost
 
     def placed(self, noise: Expr) -> tuple[dict[Expr, Expr], Expr]:

@@ -44,17 +44,18 @@ class SparseGaussian:
     ) -> None:
         self.elimination, self._basis, self.size = elimination, basis, elimination.size
         self._parts = [(q, self._slots(q)) for q in quadratics]
-        #: Rough nanoseconds for one particle, and how many to take at once.
-        self.cost = (
-            elimination.cost + 2 * elimination.solving_cost + sum(q.cost for q in quadratics)
-        )
+        #: Rough nanoseconds for one particle: for each quadratic, and in all.
+        self.costs = [q.cost for q in quadratics]
+        self.cost = elimination.cost + 2 * elimination.solving_cost + sum(self.costs)
+        #: How many particles to take at once.
         self.chunk = int(np.clip(_CHUNK_COST / self.cost, 1, _LARGEST_CHUNK))
 
-    def at(self, factors: Array) -> Gaussians:
+    def at(self, factors: Array, shares: Sequence[Array | float] = (1.0,)) -> Gaussians:
+        """`shares` has a multiple of each quadratic."""
         slots = self.elimination.slots
         values = np.zeros((slots + self.size, factors.shape[1]))
-        for quadratic, own in self._parts:
-            values[own] += quadratic.entries(factors)
+        for (quadratic, own), share in zip(self._parts, shares, strict=True):
+            values[own] += share * quadratic.entries(factors)
         factor = self.elimination.factorise(values[:slots])
         return Gaussians(factor, self._basis, factor.solve(values[slots:]))
 

@@ -1,4 +1,4 @@
-"""The precision matrix and the slope of ``pulls @ v - weights @ v**2 / 2``, for a linear form v.
+"""The precision matrix and the slope of ``pulls @ v - v @ weights @ v / 2``, for a linear form v.
 
 With few factors, the sums over the rows are made once, and a particle only multiplies pairs of
 factors. With a factor for each coefficient, as in a Gaussian process, a dense product is quicker.
@@ -32,7 +32,7 @@ class Quadratic:
     cost: float
 
 
-def quadratic(form: LinearForm, weights: Array, pulls: Array) -> Quadratic:
+def quadratic(form: LinearForm, weights: sparse.csr_array, pulls: Array) -> Quadratic:
     rows, width = form.matrix.shape[0], form.basis.shape[0] + 1
     pairs = (
         min(
@@ -49,24 +49,24 @@ def quadratic(form: LinearForm, weights: Array, pulls: Array) -> Quadratic:
     return _dense(form, weights, pulls, dense_cost)
 
 
-def pattern(form: LinearForm) -> sparse.csr_array:
-    """Which pairs of unknowns share a row, whatever the weights are."""
+def pattern(form: LinearForm, coupled: sparse.csr_array) -> sparse.csr_array:
+    """Which pairs of unknowns are joined, by weights that are zero wherever `coupled` is."""
     size, entries = form.basis.shape[0], form.matrix.tocoo()
     places = entries.row, form.unknowns[entries.col]
     used = sparse.csr_array((np.ones(entries.nnz), places), (entries.shape[0], size + 1))[:, :size]
     if min(np.square(np.diff(used.indptr), dtype=float).sum(), size**2) > _MOST_ENTRIES:
         raise NotSparse
-    return _gram(used, np.ones(entries.shape[0])).tocsr()
+    return _gram(used, coupled).tocsr()
 
 
-def _gram(matrix: sparse.csr_array, weights: Array) -> sparse.coo_array:
+def _gram(matrix: sparse.csr_array, weights: sparse.csr_array) -> sparse.coo_array:
     if matrix.nnz > _FILLED * np.prod(matrix.shape):
         dense = matrix.toarray()
-        return sparse.coo_array((dense.T * weights) @ dense)
-    return (matrix.T @ (sparse.diags_array(weights) @ matrix)).tocoo()
+        return sparse.coo_array(dense.T @ (weights @ dense))
+    return (matrix.T @ (weights @ matrix)).tocoo()
 
 
-def _folded(form: LinearForm, weights: Array, pulls: Array) -> Quadratic:
+def _folded(form: LinearForm, weights: sparse.csr_array, pulls: Array) -> Quadratic:
     size, gram, pulled = form.basis.shape[0], _gram(form.matrix, weights), pulls @ form.matrix
     # A pull is as a product with the first term, which is the number one.
     a, b = (
@@ -91,17 +91,23 @@ def _folded(form: LinearForm, weights: Array, pulls: Array) -> Quadratic:
     )
 
 
-def _dense(form: LinearForm, weights: Array, pulls: Array, cost: float) -> Quadratic:
-    width, terms = form.basis.shape[0] + 1, form.matrix.tocoo()
-    places = terms.row.astype(int) * width + form.unknowns[terms.col], form.which[terms.col]
-    coefficients = sparse.csr_array((terms.data, places), (len(weights) * width, form.factors.size))
+def _dense(form: LinearForm, weights: sparse.csr_array, pulls: Array, cost: float) -> Quadratic:
+    width = form.basis.shape[0] + 1
     rows, columns = (x[:-1] for x in np.tril_indices(width))
 
+    def by_factor(terms: sparse.coo_array) -> sparse.csr_array:
+        places = terms.row.astype(int) * width + form.unknowns[terms.col], form.which[terms.col]
+        return sparse.csr_array((terms.data, places), (len(pulls) * width, form.factors.size))
+
+    coefficients = [by_factor(x.tocoo()) for x in (form.matrix, weights @ form.matrix)]
+
     def entries(factors: Array) -> Array:
-        matrices = np.ascontiguousarray((coefficients @ factors).T).reshape(-1, len(weights), width)
-        scaled = matrices * np.sqrt(weights)[:, None]
-        gram = scaled.mT @ scaled
-        gram[:, -1] = pulls @ matrices - gram[:, -1]
+        plain, weighted = (
+            np.ascontiguousarray((x @ factors).T).reshape(-1, len(pulls), width)
+            for x in coefficients
+        )
+        gram = plain.mT @ weighted
+        gram[:, -1] = pulls @ plain - gram[:, -1]
         return gram[:, rows, columns].T
 
     return Quadratic(rows, columns, entries, cost)

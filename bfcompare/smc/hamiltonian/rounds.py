@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from bfcompare.smc import tuning
-from bfcompare.smc.diagnostics import has_heavy_tail
+from bfcompare.smc.diagnostics import has_heavy_tail, pareto_k
 from bfcompare.smc.hamiltonian.annealing import Annealer, Latents
 from bfcompare.smc.hamiltonian.moves import chains_at, hamiltonian_move
 from bfcompare.smc.importance import ImportanceSample, block_size, in_blocks
 from bfcompare.smc.proposal.fit import Proposal, fit_proposal
 from bfcompare.smc.refinement import Goal, combined
-from bfcompare.smc.sample import Sample, pooled
+from bfcompare.smc.sample import Array, Sample, pooled
 from bfcompare.smc.work import Work
 
 
@@ -26,17 +26,15 @@ def annealed_sample(
     rng: np.random.Generator,
 ) -> tuple[Annealer, ImportanceSample]:
     """`outer` has rough draws of the outer coordinates, and the work of a density over them."""
-    proposal = fit_proposal(*outer, rng, flexible=True).widened() if outer else None
+    proposal = _fitted(*outer, tuning.GUIDE_WIDENING, rng) if outer else None
     annealer = _tuned(Annealer(latents, proposal), work, rng)
-    spent, count, total = 0.0, tuning.FIRST_ANNEALED_DRAWS, None
+    size, count = block_size(tuning.FIRST_ANNEALED_DRAWS), tuning.FIRST_ANNEALED_DRAWS
+    spent, total = 0.0, None
     while True:
+        # A first round that is poor may only show that the guide was.
+        is_fair = bool(total or not outer)
         latest = in_blocks(
-            annealer.weighted_draws,
-            count,
-            block_size(tuning.FIRST_ANNEALED_DRAWS),
-            annealer.cost,
-            work,
-            rng,
+            annealer.weighted_draws, count, size, annealer.cost, work, rng, latents.chunk
         )
         work.spend(latest.count * (1 + annealer.gradients))
         spent, total = spent + latest.count * annealer.cost, combined(total, latest)
@@ -44,13 +42,24 @@ def annealed_sample(
         if not missing or latest.log_z == -np.inf:
             return annealer, total
         efficiency, before = latest.ess / latest.count, annealer
-        if outer and efficiency < tuning.GOOD_EFFICIENCY:
+        if outer:
             outer = _with_draws(outer[0], latest, latents), outer[1]
-            annealer = replace(annealer, proposal=_refitted(*outer, efficiency, rng))
-        if efficiency < tuning.ANNEALED_EFFICIENCY or has_heavy_tail(latest):
-            annealer = replace(annealer, moves=2 * annealer.moves + 1)
-        grown = min(missing, tuning.ANNEALED_GROWTH * total.count) * before.cost / annealer.cost
+            annealer = replace(annealer, proposal=_fitted(*outer, tuning.REFIT_WIDENING, rng))
+        if is_fair and _needs_more_moves(latest):
+            annealer = replace(
+                annealer, moves=max(2 * annealer.moves, tuning.FEWEST_REMEDIAL_MOVES)
+            )
+        growth = tuning.FAIR_GROWTH if efficiency > tuning.FAIR_EFFICIENCY else tuning.POOR_GROWTH
+        grown = min(missing, growth * total.count) * before.cost / annealer.cost
         count = max(int(grown), tuning.FIRST_ANNEALED_DRAWS)
+
+
+def _needs_more_moves(latest: ImportanceSample) -> bool:
+    """Weights whose variance is barely finite give an error that is too small."""
+    efficiency = latest.ess / latest.count
+    if efficiency < tuning.ANNEALED_EFFICIENCY or has_heavy_tail(latest):
+        return True
+    return efficiency < tuning.UNEVEN_EFFICIENCY and pareto_k(latest) > tuning.FINITE_VARIANCE_K
 
 
 def _draws_missing(
@@ -76,16 +85,18 @@ def _draws_missing(
 
 
 def _with_draws(sample: Sample, latest: ImportanceSample, latents: Latents) -> Sample:
-    drawn = latest.sample()
-    old = replace(
-        sample, ess=min(tuning.OLD_DRAWS_DISCOUNT * sample.ess, max(drawn.ess, tuning.USABLE_ESS))
+    """The guide's draws count for about as many as would fit a covariance."""
+    drawn, dimension = latest.sample(), len(sample.points)
+    enough = max(tuning.ESS_PER_COVARIANCE_ENTRY * dimension**2, drawn.ess, tuning.USABLE_ESS)
+    return pooled(
+        replace(sample, ess=min(sample.ess, enough)), drawn.moved_to(drawn.points[latents.outer])
     )
-    return pooled(old, drawn.moved_to(drawn.points[latents.outer]))
 
 
-def _refitted(sample: Sample, work: Work, efficiency: float, rng: np.random.Generator) -> Proposal:
+def _fitted(sample: Sample, work: Work, widening: float, rng: np.random.Generator) -> Proposal:
+    """A lower bound is loosest in the tails, so a proposal that comes from one is too narrow."""
     proposal = fit_proposal(sample, work, rng, flexible=True)
-    return proposal.widened() if efficiency < tuning.WIDENING_EFFICIENCY else proposal
+    return proposal.scaled(1 + widening / len(sample.points))
 
 
 def _tuned(annealer: Annealer, work: Work, rng: np.random.Generator) -> Annealer:
@@ -108,26 +119,32 @@ def _tuned(annealer: Annealer, work: Work, rng: np.random.Generator) -> Annealer
         work.report("tuning", trial / tuning.TRIAL_MOVES)
     annealer = replace(annealer, step=step)
 
-    # A chain's excess wanders about its mean with this variance, and forgets it in so many moves.
-    settled = np.array(path[len(path) // 3 :])
-    settled = settled[:, np.isfinite(settled).all(axis=0)]
     fresh = [target.excess(annealer.noise(count, rng)) for _ in range(2)]
-    variance = _variance(fresh[0] - fresh[1]) / 2
-    jumps = np.square(np.diff(settled, axis=0)).mean() / 2 if settled.size else variance
-    variance = max(min(variance, tuning.MOST_VARIANCE_TO_JUMPS * jumps), jumps)
-    memory = max(2 * variance / (jumps + 1e-12) - 1, 1)
+    return _most_efficient(
+        annealer, _variance(fresh[0] - fresh[1]) / 2, np.array(path[len(path) // 3 :])
+    )
+
+
+def _most_efficient(annealer: Annealer, variance: float, path: Array) -> Annealer:
+    """From the `variance` of the excess at fresh draws, and its `path` along some chains."""
+    path = path[:, np.isfinite(path).all(axis=0)]
+    jumps = np.median(np.square(np.diff(path, axis=0)).mean(axis=0)) / 2 if path.size else variance
+    # Along the way the excess has about this variance, and forgets it in so many moves.
+    along = np.clip(variance, jumps, tuning.MOST_VARIANCE_TO_JUMPS * jumps)
+    memory = 2 * along / jumps - 1 if jumps else 1
+    efficiency = tuning.OUTER_EFFICIENCY if annealer.proposal else tuning.GOOD_EFFICIENCY
 
     def cost_of_precision(option: Annealer) -> float:
-        of_logs = variance * min(1, memory / (option.moves + 1))
-        return option.cost * (np.exp(of_logs) / tuning.OUTER_EFFICIENCY - 1) + np.inf ** (
-            of_logs > tuning.MOST_LOG_VARIANCE
-        )
+        of_logs = along * min(1, memory / (option.moves + 1)) if option.moves else variance
+        if of_logs > tuning.MOST_LOG_VARIANCE:
+            return np.inf
+        return option.cost * (np.exp(of_logs) / efficiency - 1)
 
     options = [replace(annealer, moves=moves) for moves in tuning.ANNEALING_MOVES]
     return min(reversed(options), key=cost_of_precision)
 
 
-def _variance(values: np.ndarray) -> float:
+def _variance(values: Array) -> float:
     """From the quartiles, as a few draws may have overflowed."""
     finite = values[np.isfinite(values)]
     return float(np.ptp(np.quantile(finite, [0.25, 0.75])) / 1.349) ** 2 if len(finite) else 0.0

@@ -48,7 +48,9 @@ class Proposal:
     def widened(self) -> "Proposal":
         """The same, with every component a little wider."""
         dimension = max(self.mixture.dimension, tuning.LEAST_WIDENING_DIMENSION)
-        factor = 1 + tuning.WIDENING / np.sqrt(dimension)
+        return self.scaled(1 + tuning.WIDENING / np.sqrt(dimension))
+
+    def scaled(self, factor: float) -> "Proposal":
         return replace(self, mixture=replace(self.mixture, factors=factor * self.mixture.factors))
 
     @property
