@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from latent import LATENT
 from scipy import special, stats
 
 
@@ -162,6 +163,7 @@ OWN = {
     "rates_20": partial(rates, 20),
     "poisson_groups_20": partial(poisson_groups, 20),
     "poisson_groups_100": partial(poisson_groups, 100),
+    **LATENT,
 }
 #: At a usual size and at ten times that.
 UNTUNED = {

@@ -155,16 +155,22 @@ def long_scans():
         show(f"GARCH, {steps:,} steps: {memory:.2f} GB", took)
 
 
-def many_groups():
-    for groups in (2000, 20_000):
+def many_latent_values():
+    sizes = {
+        "latent.gaussian_groups": (10_000, 100_000),
+        "cases.poisson_groups": (10_000, 100_000),
+        "latent.local_level": (2000, 20_000),
+        "latent.count_series": (2000, 20_000),
+    }
+    for case in (f"{name}({size})" for name, own in sizes.items() for size in own):
         code = f"""
-import bfcompare as bf, cases
-model, exact = cases.poisson_groups({groups})
+import bfcompare as bf, cases, latent
+model, exact = {case}
 began = time.perf_counter()
 found = bf.evidence(model, random_seed=1)
 print(found.log_z - exact, found.mcse)"""
         error, mcse, took, memory = in_new_process(code, OMP_NUM_THREADS="1")
-        show(f"{groups:,} groups: {memory:.2f} GB, off {error:.4f} ± {mcse:.4f}", took)
+        show(f"{case}: {memory:.2f} GB, off {error:.4f} ± {mcse:.4f}", took)
 
 
 def sweeps():
@@ -308,7 +314,7 @@ PARTS = (
     vector_instructions,
     limits,  # before anything large, since a new process starts with its parent's peak memory
     long_scans,
-    many_groups,
+    many_latent_values,
     two_cores,
     sweeps,
     against_r,

@@ -71,7 +71,7 @@ def distributed(x: Expr, weight: Expr, fixed: Callable[[Expr], bool]) -> list[tu
 
 @dataclass(frozen=True)
 class Terms:
-    """A log density, sorted by how its terms depend on some inputs. Those free of them are left out."""
+    """The terms of a log density that depend on some inputs, sorted by how they do."""
 
     #: Vectors r, linear in the inputs, that each add ``-|r|^2 / 2``.
     residuals: list[Expr]
@@ -117,7 +117,7 @@ def residuals(log_density: Expr, inputs: Collection[Expr]) -> Expr:
 
 
 def predictors(output: Expr, inputs: Collection[Expr]) -> list[Expr]:
-    """The last steps that are linear in the inputs: those that something nonlinear is applied to."""
+    """The last steps that are linear in the inputs, to which something nonlinear is applied."""
     degree = degrees(output, inputs)
     used = (arg for node, own in degree.items() if own == _NONLINEAR for arg in node.args)
     return list(dict.fromkeys(arg for arg in used if degree[arg] == 1))
@@ -141,12 +141,20 @@ def effects(output: Expr, inputs: Collection[Expr]) -> list[Expr]:
     degree = degrees(output, inputs)
     pending, seen = [output], {output}
     found: dict[Expr, None] = {}
+
+    def is_effect(node: Expr) -> bool:
+        varies = any(not (degree[a] or a.constant) for a in node.args)
+        # A location that is not among the inputs goes with the effect that it shifts.
+        shifted = node.op == "add" and any(
+            degree[a] and a.size == node.size and a.args and is_effect(a) for a in node.args
+        )
+        return degree[node] == 1 and (
+            not node.args or (varies and (shifted or not node.has(Trait.LINEAR)))
+        )
+
     while pending:
         node = pending.pop()
-        scaled = not node.has(Trait.LINEAR) and any(
-            not (degree[a] or a.constant) for a in node.args
-        )
-        if degree[node] == 1 and (scaled or not node.args):
+        if is_effect(node):
             found[node] = None
         else:
             pending += [arg for arg in node.args if degree[arg] and arg not in seen]

@@ -15,6 +15,8 @@ Array = NDArray[Any]
 _SMALLEST_ACCURATE = 1e-290
 #: The exponential of anything smaller is finite.
 _LARGEST_EXPONENT = 700
+#: NumPy is slow to reduce runs that are no longer than this.
+_SHORT_RUN = 6
 #: The log gamma of anything larger is rounded by more than 0.001.
 _LARGEST_FOR_GAMMALN = 1e12
 
@@ -157,7 +159,11 @@ def scatter(x: Array, index: Array, shape: tuple[int, ...]) -> Array:
 
 def segment_sums(x: Array, starts: Array) -> Array:
     """Sum runs of the last axis. As in PyMC, a value that is ruled out hides the NaN it causes."""
-    sums = np.add.reduceat(x, starts, axis=-1)
+    length = x.shape[-1] // len(starts)
+    if length <= _SHORT_RUN and np.array_equal(starts, np.arange(0, x.shape[-1], length)):
+        sums = sum((x[..., offset::length] for offset in range(1, length)), x[..., ::length].copy())
+    else:
+        sums = np.add.reduceat(x, starts, axis=-1)
     if np.isnan(sums).any():
         sums[np.fmin.reduceat(x, starts, axis=-1) == -np.inf] = -np.inf
     return sums

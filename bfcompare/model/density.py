@@ -99,7 +99,7 @@ class Density:
     @cached_property
     def mirrors(self) -> Array:
         """Each parameter that can have either sign, and each row and column of such a matrix."""
-        rows, found = self.graph.draws(np.arange(self.graph.size)[:, None]).blocks, []
+        rows, found = self.graph.draws(np.arange(self.graph.size)[:, None]).blocks, list[Array]()
         for parameter in self.graph.parameters:
             if parameter.standard:
                 own = rows[parameter.coordinates].reshape(parameter.coordinates.shape)

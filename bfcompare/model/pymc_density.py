@@ -43,6 +43,8 @@ _NUDGES, _JITTERS = (-1e-6, -3e-7, 3e-7, 1e-6), 4
 _LARGE_COUNT = 1e4
 #: Where rounding could move PyMC's value by this much, it could make it infinite too.
 _HOPELESS = 1e3
+#: An exponential rounds to zero once its log has fallen by about this much.
+_UNDERFLOW = 700
 
 
 def is_unusual(translation: Translation) -> bool:
@@ -99,6 +101,8 @@ def differences(translation: Translation, graph: FactorGraph, draws: Draws) -> d
         gaps = np.nan_to_num(trace[term], nan=np.inf, neginf=-np.inf) - expected
         # PyMC has no answer where a value has rounded to the edge of its support.
         at_an_edge = ~(expected < np.inf) | ((expected == -np.inf) & (variable in model.free_RVs))
+        # Nor has it one far out in a tail, where a probability that we keep in logs underflows.
+        at_an_edge |= (expected == -np.inf) & (trace[term] < np.nanmax(trace[term]) - _UNDERFLOW)
         found[variable.name] = np.where(
             (np.abs(gaps) > allowed) & (rounding < _HOPELESS) & ~at_an_edge, gaps, 0
         )

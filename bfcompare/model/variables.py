@@ -48,6 +48,7 @@ from bfcompare.model.distributions import (
 )
 from bfcompare.model.factors import Parameter
 from bfcompare.model.lkj import BatchedLKJCholeskyCovRV, DeviationsAndDirections
+from bfcompare.model.sticks import StickBreaking
 from bfcompare.model.translation import Translation
 
 _HEAVY_TAILED = {basic.CauchyRV, basic.StudentTRV}
@@ -59,6 +60,8 @@ _LOCATION_SCALE = {
     basic.GumbelRV,
     *_HEAVY_TAILED,
 }
+#: A Dirichlet with more entries than this is worth the time that its own transform takes to build.
+_LARGE_DIRICHLET = 64
 _FIXED_TRANSFORMS = (transforms.log, transforms.logodds, transforms.simplex)
 
 
@@ -222,6 +225,8 @@ def _transformed(
         transform = transforms.Interval(-np.pi, np.pi)
     if kind(rv) is BatchedLKJCholeskyCovRV and covers_support:
         transform = DeviationsAndDirections(math.isqrt(2 * shape[0]))
+    if kind(rv) is basic.DirichletRV and covers_support and math.prod(shape) > _LARGE_DIRICHLET:
+        transform = StickBreaking()
 
     def through(method: str, x: Expr) -> Expr:
         if transform is None:

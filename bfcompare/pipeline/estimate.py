@@ -21,7 +21,7 @@ from bfcompare.smc.laplace_start import around_the_mode
 from bfcompare.smc.mode_search import likelihood_peaks
 from bfcompare.smc.refinement import Goal
 from bfcompare.smc.routes import best_run
-from bfcompare.smc.sample import allotted, evenly_weighted, normalised
+from bfcompare.smc.sample import Sample, allotted, evenly_weighted, normalised
 from bfcompare.smc.tempering import NothingPossible
 from bfcompare.smc.work import Report, reproducibly, unreported, working_on
 
@@ -29,8 +29,9 @@ from bfcompare.smc.work import Report, reproducibly, unreported, working_on
 _FEW_PARTS = 3
 #: A part with fewer given draws than this, such as an unlikely state, is tempered from the prior.
 _FEWEST_GIVEN_DRAWS = 100
-#: As many distinct draws are lifted as this many rough nanoseconds buy, and at least this many.
-_LIFTING_COST, _FEWEST_LIFTED = 4e8, 600
+#: As many distinct draws are lifted as the first cost buys, in rough nanoseconds. They are at least
+#: as many as the second buys, within these bounds.
+_LIFTING_COST, _MOST_LIFTING_COST, _FEWEST_LIFTED = 3e8, 4e9, (200, 600)
 #: A deferred reduction sees this many draws from a neighbouring estimate.
 _ROUGH_DRAWS = 256
 
@@ -80,7 +81,8 @@ class Integral:
         assert self.run
         if not any(x.has(Trait.MARGINAL) for x in ancestry([self.step.graph.log_density])):
             return math.inf
-        return max(_LIFTING_COST / self.run.cost, _FEWEST_LIFTED) / CHAINS
+        least = np.clip(_MOST_LIFTING_COST / self.run.cost, *_FEWEST_LIFTED)
+        return max(_LIFTING_COST / self.run.cost, least) / CHAINS
 
     @property
     def _is_a_sum(self) -> bool:
@@ -232,7 +234,7 @@ class _Walk:
         given = None
         if isinstance(start, Given):
             given = evenly_weighted(start.draws.table(parameters), start.ess)
-        neighbour = start.run if isinstance(start, Integral) else None
+        neighbour: Run | Sample | None = start.run if isinstance(start, Integral) else None
         if isinstance(start, Given) and start.warm:
             neighbour, given = given, None
         with working_on(Density(step.graph), self.report, self.budget) as work:
@@ -240,8 +242,9 @@ class _Walk:
 
     def _annealed(self, step: Step, goal: Goal, start: _Start, peaks: Draws | None) -> Integral:
         """Sample the guide, and anneal from its draws. If that fails, try the other reductions."""
-        assert isinstance(step.reduction, Reduced) and step.reduction.latents
+        assert isinstance(step.reduction, Reduced)
         (part,), latents = step.parts, step.reduction.latents
+        assert latents
         own = start if isinstance(start, Given) and not start.warm else None
         guide = self.integral(part, Goal(math.inf), own, step.reduction.peaks)
         guiding, _ = max(guide.runs(), key=lambda pair: pair[1], default=(None, 0))

@@ -128,7 +128,7 @@ def reduce(graph: FactorGraph, reductions: Sequence[Reduction] = REDUCTIONS) -> 
 def _require_few_parameters(graph: FactorGraph) -> None:
     _require_at_most(MAX_PARAMETERS, graph, " that cannot be integrated out")
     if graph.size > MAX_WITHOUT_GRADIENTS and not has_gradients(Density(graph)):
-        kind = " that cannot be integrated out, nor sampled by gradients, as some are discrete or pass through a black box"
+        kind = " that are discrete or pass through a black box, or depend on some that do"
         _require_at_most(MAX_WITHOUT_GRADIENTS, graph, kind)
 
 

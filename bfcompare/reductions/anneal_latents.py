@@ -19,23 +19,23 @@ from functools import partial
 
 import numpy as np
 
-from bfcompare.compiler import NotSparse, Trait, apply, concatenate, flatten, is_concave, operation
+from bfcompare.compiler import NotSparse, is_concave
 from bfcompare.model.density import Density
 from bfcompare.model.factors import Array, Draws, FactorGraph
 from bfcompare.reductions.latent.field import Anchors, Approximation, Field
+from bfcompare.reductions.latent.guide import guide, steadied_guide
 from bfcompare.reductions.latent.sites import laplace, refitted
 from bfcompare.reductions.marginalise_groups import marginalise_groups
 from bfcompare.reductions.non_centring import latent_block
-from bfcompare.reductions.reduction import Deferred, Reduced, names, split_off, with_likelihood
+from bfcompare.reductions.reduction import Deferred, Reduced, names, split_off
 from bfcompare.smc.optimisation import first_units, newton
+from bfcompare.smc.tuning import MOST_TEMPERED_DIMENSIONS
 from bfcompare.smc.work import Work, unreported
 
 #: Fewer latent values than this are quicker to sample with the rest.
 _FEWEST = 32
 #: The guide has no gradient, so it cannot have many parameters.
 _MOST_LEFT = 32
-#: The guide is the mean over this many pairs of opposite, fixed draws.
-_GUIDE_PAIRS = 2
 #: The most rounds of fitting, each with this many steps for the sites and for the rest.
 _ROUNDS, _STEPS = 12, 3
 #: The rounds end when one gains less than this. The sites then get this many more steps, with
@@ -77,6 +77,8 @@ def anneal_latents(graph: FactorGraph) -> Deferred | None:
     size = sum(p.size for p in block)
     if size < _FEWEST or graph.size - size > _MOST_LEFT or not (split := split_off(graph, block)):
         return None
+    if size == graph.size <= MOST_TEMPERED_DIMENSIONS:
+        return None  # one fitted proposal covers them all as well, and needs no gradients
     rival = marginalise_groups(graph)
     has_rival = rival and sum(p.size for p in rival.leaves or ()) <= _MOST_LEFT_BY_GROUPS
     if has_rival and size > _MOST_GROUPS:
@@ -107,9 +109,7 @@ def _fitted(
     best, peaks = fits[0], np.hstack([fit.outer for fit in fits])
     # The guide can find a second mode only if the best one's sites serve there too.
     seen = (
-        np.add(*Density(_unconstrained(_guide(best.approximation)))(peaks))
-        if fits[1:]
-        else [np.inf]
+        np.add(*Density(_unconstrained(guide(best.approximation)))(peaks)) if fits[1:] else [np.inf]
     )
     if any(
         fit.bound > max(best.bound - _NEGLIGIBLE, own + _LOOSE)
@@ -122,9 +122,9 @@ def _fitted(
     approximation = _anchored(approximation, best.outer, best.factor)
     if most_variance < np.inf and not _worst_variance(approximation, best) < most_variance:
         return None
-    guide = _guide(approximation)
+    part = steadied_guide(approximation, best.outer, best.factor)
     return Reduced(
-        description, (guide,), hides_prior=True, peaks=guide.draws(peaks), latents=approximation
+        description, (part,), hides_prior=True, peaks=part.draws(peaks), latents=approximation
     )
 
 
@@ -159,7 +159,7 @@ def _alternated(
     approximation, bound = refitted(approximation, outer, _STEPS)
     for _ in range(_ROUNDS if len(outer) else 0):
         work = Work(
-            Density(_unconstrained(_guide(approximation))), unreported, None, multiple=np.inf
+            Density(_unconstrained(guide(approximation))), unreported, None, multiple=np.inf
         )
         peaks = newton(outer, factor[None], 1.0, work, most_steps=_STEPS)
         outer, (factor,), before = peaks.points, peaks.factors, bound
@@ -222,26 +222,3 @@ def _has_other_modes(approximation: Approximation, outer: Array, prior: Array) -
 
 def _unconstrained(graph: FactorGraph) -> FactorGraph:
     return replace(graph, factors=tuple(f for f in graph.factors if f.role != "constraint"))
-
-
-def _guide(approximation: Approximation) -> FactorGraph:
-    """The other parameters, with the lower bound on the field's integral as a factor."""
-    field = approximation.field
-    if not field.rest.parameters:
-        return field.rest
-    halves = np.random.default_rng(1).standard_normal((_GUIDE_PAIRS, field.size, 1))
-
-    def bound(outer: Array) -> Array:
-        bounds = np.empty(len(outer))
-        for start in range(0, len(outer), approximation.chunk):
-            own = bounds[start : start + approximation.chunk]
-            given = approximation.given(outer[start : start + len(own)].T)
-            noises = (np.broadcast_to(x, (field.size, len(own))) for x in (*halves, *-halves))
-            own[:] = np.mean(list(map(given.own_excess, noises)), axis=0)
-        return bounds
-
-    cost = approximation.cost + (2 * _GUIDE_PAIRS - 2) * approximation.evaluation_cost
-    calls = 2 * _GUIDE_PAIRS * field.density.program.calls
-    guide = operation("guide", bound, None, lambda _: cost, Trait.MARGINAL, calls=calls)
-    outer = concatenate(list(map(flatten, field.rest.inputs)))
-    return with_likelihood(field.rest, "the lower bound", apply(guide, [outer]))

@@ -8,6 +8,7 @@ Monte Carlo methods for spatial generalized linear mixed models". It is only a c
 a poor approximation costs time, not accuracy.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -57,7 +58,7 @@ def recentre_latents(graph: FactorGraph) -> Deferred | None:
         return None  # its rough draws come from tempering
     if any(node.op in ("gaussian", "guide") for node in ancestry([graph.log_density])):
         return None  # the likelihood's curvature would cost more than it could save
-    block = latent_block(graph)
+    block = _with_other_effects(graph, latent_block(graph))
     inner = [parameter.coordinates for parameter in block]
     if not leaves_something(graph, block) or not (split := split_off(graph, block)):
         return None
@@ -156,6 +157,22 @@ def _prior_residuals(block: list[Parameter]) -> Expr:
                 raise
             parts.append(residuals(total(call("multiply", call("square", standard), -0.5)), inputs))
     return concatenate(parts)
+
+
+def _with_other_effects(graph: FactorGraph, block: list[Parameter]) -> list[Parameter]:
+    """Effects that multiply the block's make funnels of their own, so they are measured with it."""
+    for parameter in candidates(graph):
+        if (
+            parameter not in block
+            and parameter.standard is parameter.coordinates
+            and parameter.size > 1
+        ):
+            inputs = [p.coordinates for p in [*block, parameter]]
+            if all(degrees(p.value, inputs)[p.value] == 1 for p in [*block, parameter]):
+                with suppress(NotGaussian):
+                    _prior_residuals([*block, parameter])
+                    block = [*block, parameter]
+    return block
 
 
 def latent_block(graph: FactorGraph) -> list[Parameter]:

@@ -64,7 +64,11 @@ def _lines(step: Step) -> Iterator[str]:
         yield step.reduction.description
     if not step.parts:
         yield (
-            f"Sampled: {names(step.sampled)}." if step.graph.parameters else "Nothing is sampled."
+            f"Sampled: {names(step.sampled)}."
+            if step.sampled
+            else "Nothing else is sampled."
+            if step.reduction
+            else "Nothing is sampled."
         )
     elif len(step.parts) == 1:
         yield from _lines(step.parts[0])

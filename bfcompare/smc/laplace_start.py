@@ -99,7 +99,10 @@ def _by_importance(
     least = np.clip(
         tuning.MOST_LAPLACE_COST / work.cost, tuning.FEWEST_DEAR_DRAWS, tuning.FEWEST_LAPLACE_DRAWS
     )
-    fewest = int(max(work.multiple, 1) * max(cheap, least))
+    fewest = int(
+        max(work.multiple, 1)
+        * max(cheap, least, tuning.LAPLACE_DRAWS_PER_ENTRY * work.dimension**2)
+    )
     sampler, weighted = refine(stage, goal, fewest, work, rng, None, sample)
     if sampler.moves or weighted.ess < tuning.LAPLACE_EFFICIENCY * weighted.count:
         return None

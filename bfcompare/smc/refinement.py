@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bfcompare.smc import tuning
-from bfcompare.smc.diagnostics import has_heavy_tail
+from bfcompare.smc.diagnostics import has_heavy_tail, log_weights_of
 from bfcompare.smc.importance import (
     ImportanceSample,
     Sampler,
@@ -98,7 +98,7 @@ def refine(
         proposal = fit_proposal(sample, work, rng, flexible=adaptation.flexible)
         sampler = _sampler(proposal, adaptation, plan)
         latest = importance_sample(sampler, plan.count, plan.block_size, work, rng)
-        total = combined(total, latest)
+        total = combined(total, latest, _unreached(total, latest, sampler, work, rng))
 
         wanted = _draws_wanted(total, goal, fewest, plan, work)
         if wanted <= total.count or _budget_is_spent(total, work):
@@ -126,13 +126,35 @@ def _sampler(proposal: Proposal, adaptation: _Adaptation, plan: _Round) -> Sampl
     return Sampler(proposal.widened() if doubtful else proposal, plan.moves, adaptation.stage.step)
 
 
-def combined(earlier: ImportanceSample | None, latest: ImportanceSample) -> ImportanceSample:
-    """Count earlier rounds too, unless their poorer proposals would clearly add error."""
+def combined(
+    earlier: ImportanceSample | None, latest: ImportanceSample, unreached: float = 0.0
+) -> ImportanceSample:
+    """Count earlier rounds too, unless their poorer proposals would clearly add error.
+
+    `unreached` is the share of the mass that only they have seen. To drop it would bias the estimate.
+    """
     if earlier is None:
         return latest
     both = merged([earlier, latest])
     stands_alone = len(latest.log_weights) >= tuning.BLOCKS_TO_STAND_ALONE
-    return latest if stands_alone and latest.mcse < tuning.CLEAR_ERROR_RATIO * both.mcse else both
+    is_better = latest.mcse < tuning.CLEAR_ERROR_RATIO * both.mcse and unreached <= latest.mcse
+    return latest if stands_alone and is_better else both
+
+
+def _unreached(
+    earlier: ImportanceSample | None,
+    latest: ImportanceSample,
+    sampler: Sampler,
+    work: Work,
+    rng: np.random.Generator,
+) -> float:
+    """The share of the mass at earlier heavy draws, which would outweigh all the latest ones."""
+    if not earlier or sampler.moves or not len(earlier.kept_log_weights):
+        return 0.0
+    heaviest = np.argsort(-earlier.kept_log_weights)[: tuning.WITNESSES]
+    now = log_weights_of(earlier.kept[heaviest], sampler, work, rng)
+    stray = heaviest[now > latest.log_weights.max()]
+    return float(np.exp(earlier.kept_log_weights[stray] - latest.log_z).sum() / earlier.count)
 
 
 def _draws_wanted(

@@ -115,6 +115,8 @@ ROUND_BUDGET_PARTS = 2
 #: Earlier rounds are dropped only if that cuts the error to this share. Always taking the
 #: smaller of two noisy errors would understate it.
 CLEAR_ERROR_RATIO = 0.9
+#: Before they are dropped, this many of their heaviest draws are tried under the new proposal.
+WITNESSES = 32
 #: A round needs this many blocks for its own error to be trusted in that choice.
 BLOCKS_TO_STAND_ALONE = BLOCKS // 2
 
@@ -421,6 +423,8 @@ LAPLACE_ESS_PER_DIMENSION = 40
 #: It draws for at least this cost, and at least this many times. With 256 draws, the stated error
 #: was 15% too small.
 LEAST_LAPLACE_COST, FEWEST_LAPLACE_DRAWS = 3e8, 512
+#: It also draws this many times for each entry of the covariance, so that the draws can fix that.
+LAPLACE_DRAWS_PER_ENTRY = 3
 #: If those would cost more than this, it makes do with this many, as long as they are nearly even.
 MOST_LAPLACE_COST, FEWEST_DEAR_DRAWS = 6e9, 320
 #: With no target from the user, it spends at most this cost or, if more, this many evaluations.
@@ -446,8 +450,10 @@ MOST_LEAPS = 24
 HAMILTONIAN_ACCEPTANCE, STEP_JITTER = 0.72, 3.0
 #: What a move spends on each coordinate for each gradient, and on each entry of a Gaussian's axes.
 MOVE_COST, AXIS_COST = 12, 0.08
-#: Chains are moved this many numbers at a time, to stay near the cache.
-MOVED_NUMBERS = 64_000
+#: Chains are moved this many numbers at a time, to stay near the cache, but at least this many.
+MOVED_NUMBERS, FEWEST_MOVED = 32_000, 32
+#: What bending its margin spends on each coordinate.
+MARGIN_COST = 15
 #: A density with this many NumPy calls spends more on them than on a few chains' arithmetic.
 MANY_CALLS = 500
 
@@ -473,7 +479,12 @@ STUCK_STEP_RATIO = 100
 #: below the second figure.
 WARM_UP_GAIN, GOOD_MISFIT = 0.6, 2.0
 #: The most directions to stretch, the draws needed for each, and the least stretch worth its cost.
-MOST_AXES, DRAWS_PER_AXIS, LEAST_LOG_STRETCH = 256, 5, 0.06
+MOST_AXES, DRAWS_PER_AXIS, LEAST_LOG_STRETCH = 256, 3, 0.08
+#: A margin's skew, and the weight of its tails, count as noise below these over the root of the
+#: draws. That is about two errors.
+BEND_NOISE = (1.2, 5.0)
+#: The limits on a tail's curvature, and on a margin's spread at its centre as a share of the whole.
+BEND_LIMITS, LEAST_CENTRAL_SPREAD = (-0.25, 2.0), 0.2
 
 # ---- Hamiltonian annealing
 
@@ -483,8 +494,10 @@ TRIAL_CHAINS, TRIAL_MOVES, TRIAL_POWER = 64, 10, 0.75
 ANNEALING_MOVES = (0, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 #: Any more variance than this multiple of a move's comes from far draws, which one move mends.
 MOST_VARIANCE_TO_JUMPS = 3
-#: The efficiency expected of the outer proposal, and the most variance to plan for in log weights.
-OUTER_EFFICIENCY, MOST_LOG_VARIANCE = 0.7, 2.0
+#: The efficiency expected of the outer proposal, and what its log loses for each coordinate.
+OUTER_EFFICIENCY, OUTER_LOSS = 0.75, 0.04
+#: The most variance to plan for in the log weights.
+MOST_LOG_VARIANCE = 2.0
 #: The powers are closer at the ends, by this share.
 SCHEDULE_BEND = 0.6
 #: The first round's draws, and the fewest of any other.
@@ -494,8 +507,12 @@ GUIDE_WIDENING, REFIT_WIDENING = 0.8, 0.3
 #: Below this efficiency the moves are doubled. With less ESS than this, the draws are.
 ANNEALED_EFFICIENCY, ANNEALED_ESS = 0.07, 400
 #: The default target is pursued up to the first cost, and an error of this size up to the second.
-CHEAP_ANNEALING_COST, FAIR_MCSE, ANNEALING_BUDGET = 1.5e9, 0.025, 1.5e11
+CHEAP_ANNEALING_COST, FAIR_MCSE, ANNEALING_BUDGET = 2e9, 0.025, 1e11
 #: They are doubled too below this efficiency, if the tail index of the weights is above this.
 UNEVEN_EFFICIENCY, FINITE_VARIANCE_K = 0.3, 0.55
+#: After this cost it gives up on a heavy tail, or on an efficiency below this.
+PATIENCE, HOPELESS_SHARE = 1.2e10, 0.03
+#: The most that the first round may cost, as it may only show that the case is hopeless.
+FIRST_ROUND_COST = 2.2e10
 #: Fewer moves than this would hardly mend a round that failed without any.
 FEWEST_REMEDIAL_MOVES = 5

@@ -24,6 +24,7 @@ class Toy:
     cost = 10.0
     calls = 10
     noisy = False
+    marginal = False
     differentiable = True
     foreign = False
     unimodal = True
@@ -42,6 +43,10 @@ class Toy:
 
     def gradient(self, points, base_power):
         return (self.observed - points) / self.noise**2 - base_power * points
+
+    def with_gradient(self, points, base_power=1.0):
+        base, ratio = self(points)
+        return ratio + base_power * base, self.gradient(points, base_power)
 
     def rounds_to_zero(self, inside, outside):
         return np.zeros(inside.shape[1], dtype=bool)

@@ -2,7 +2,7 @@
 
 The terms that are Gaussian in the block are kept as they are, so the approximation follows the
 scales exactly. Every other term sees the block through some linear predictors, and is replaced by
-a paraboloid in each small set of those, called a *site* as in expectation propagation (Minka, 2001).
+a paraboloid in each small set of those: a *site*, as in expectation propagation (Minka, 2001).
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ from bfcompare.reductions.sparse.cholesky import Elimination
 from bfcompare.reductions.sparse.gaussian import Gaussians, SparseGaussian
 from bfcompare.reductions.sparse.quadratic import pattern, quadratic
 from bfcompare.smc.hamiltonian.moves import log_standard_normal
-from bfcompare.smc.tuning import GRADIENT_COST, MOVE_COST, MOVED_NUMBERS
+from bfcompare.smc.tuning import FEWEST_MOVED, GRADIENT_COST, MOVE_COST, MOVED_NUMBERS
 
 #: The particles that move together hold at most this many numbers in their factorisations.
 _MOST_NUMBERS = 4e6
@@ -41,8 +41,8 @@ _NEAR_ZERO = 0.1
 _ROUNDED_CORNER = 0.03
 #: A matrix product reaches its full speed with about this many columns.
 _FOR_PRODUCTS = 128
-#: Fewer particles than the first leave Python's own time to dominate. More leave the cache.
-_FEWEST_PARTICLES, _MOST_PARTICLES = 32, 512
+#: More particles than this gain nothing from moving together.
+_MOST_PARTICLES = 512
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class Approximation:
         wanted = max(
             MOVED_NUMBERS // field.size,
             density.program.gradient_chunk,
-            _FEWEST_PARTICLES,
+            FEWEST_MOVED,
             bool(self._shared) * _FOR_PRODUCTS,
         )
         room = np.inf if self._shared else _MOST_NUMBERS / elimination.slots

@@ -190,7 +190,7 @@ class Factor:
 
 
 def _in_place(matrices: Array) -> Array:
-    """Their Cholesky factors. One call for them all copies each twice, which suits only small ones."""
+    """Their Cholesky factors. One call for them all copies each, which suits only small ones."""
     if matrices.shape[-1] < _WORTH_A_CALL:
         return cholesky(matrices)
     for matrix in matrices:

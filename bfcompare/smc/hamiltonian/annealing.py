@@ -33,13 +33,21 @@ from bfcompare.smc.sample import Array
 class Latents(Protocol):
     """The inner coordinates of a density, whitened given the outer ones."""
 
-    #: Which coordinates are outer.
-    outer: Array
-    #: Rough nanoseconds for one particle: to whiten and evaluate it, and for each gradient after.
-    cost: float
-    slope_cost: float
-    #: How many particles to move together.
-    chunk: int
+    @property
+    def outer(self) -> Array:
+        """Which coordinates are outer."""
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds to whiten and evaluate one particle."""
+
+    @property
+    def slope_cost(self) -> float:
+        """The same for each gradient after that."""
+
+    @property
+    def chunk(self) -> int:
+        """How many particles to move together."""
 
     def given(self, outer: Array) -> Whitened: ...
 

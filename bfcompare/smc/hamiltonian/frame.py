@@ -6,11 +6,12 @@ as nutpie's warm-up does. That is exact for a Gaussian target, so it needs far f
 draws than a sample covariance would.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from bfcompare.smc import tuning
+from bfcompare.smc.hamiltonian.margins import Margins, fit_margins
 from bfcompare.smc.hamiltonian.moves import log_standard_normal
 from bfcompare.smc.sample import Array
 from bfcompare.smc.work import Density
@@ -21,10 +22,11 @@ _NEGLIGIBLE = 1e-9
 
 @dataclass(frozen=True)
 class Frame:
-    """A density in the units of a Gaussian. It has no outer coordinates, so is its own `Latents`."""
+    """A density in the units of a Gaussian. With no outer coordinates, it is its own `Latents`."""
 
     density: Density
-    #: Columns.
+    margins: Margins
+    #: Columns, in the coordinates that the margins give.
     mean: Array
     scales: Array
     #: Orthonormal columns, and a column of how much each is stretched.
@@ -37,11 +39,10 @@ class Frame:
 
     @property
     def cost(self) -> float:
-        return (
-            self.density.cost
-            + tuning.MOVE_COST * len(self.mean)
-            + tuning.AXIS_COST * self.axes.size
-        )
+        own = (tuning.MOVE_COST + tuning.MARGIN_COST) * len(
+            self.mean
+        ) + tuning.AXIS_COST * self.axes.size
+        return self.density.cost + own
 
     @property
     def slope_cost(self) -> float:
@@ -53,72 +54,91 @@ class Frame:
 
     @property
     def chunk(self) -> int:
-        return max(tuning.TRIAL_CHAINS, tuning.MOVED_NUMBERS // len(self.mean))
+        many_calls = self.density.calls > tuning.MANY_CALLS
+        return max(
+            tuning.FIRST_ANNEALED_DRAWS if many_calls else tuning.FEWEST_MOVED,
+            tuning.MOVED_NUMBERS // len(self.mean),
+        )
 
     def given(self, outer: Array) -> "Frame":
         return self
 
     def points(self, noise: Array) -> Array:
-        return self.mean + self.scales * self._stretched(noise, self.stretches)
+        return self._placed(noise)[0]
 
     def noise(self, points: Array) -> Array:
-        return self._stretched((points - self.mean) / self.scales, 1 / self.stretches)
+        return _stretched(
+            (self.margins.forward(points) - self.mean) / self.scales, self.axes, 1 / self.stretches
+        )
 
     def excess(self, noise: Array) -> Array:
-        return np.add(*self.density(self.points(noise))) + self._log_offset(noise)
+        points, rises, _ = self._placed(noise)
+        return np.add(*self.density(points)) + self._log_offset(noise, rises)
 
     def with_slope(self, noise: Array) -> tuple[Array, Array]:
-        heights, gradient = self.density.with_gradient(self.points(noise))
-        return heights + self._log_offset(noise), self._stretched(
-            self.scales * gradient, self.stretches
-        ) + noise
+        points, rises, changes = self._placed(noise)
+        heights, gradient = self.density.with_gradient(points)
+        slope = _stretched(self.scales * (gradient * rises + changes), self.axes, self.stretches)
+        return heights + self._log_offset(noise, rises), slope + noise
 
-    def heights_and_gradient(
-        self, noise: Array, excess: Array, slope: Array
-    ) -> tuple[Array, Array]:
-        """The inverse of `with_slope`."""
-        return excess - self._log_offset(noise), self._stretched(
-            slope - noise, 1 / self.stretches
-        ) / self.scales
+    def unwhitened(self, noise: Array, excess: Array, slope: Array) -> tuple[Array, Array, Array]:
+        """The points, and the density's own heights and gradient, from what `with_slope` gave."""
+        points, rises, changes = self._placed(noise)
+        gradient = _stretched(slope - noise, self.axes, 1 / self.stretches) / self.scales
+        return points, excess - self._log_offset(noise, rises), (gradient - changes) / rises
 
-    def _log_offset(self, noise: Array) -> Array:
-        return np.log(self.scales).sum() + np.log(self.stretches).sum() - log_standard_normal(noise)
-
-    def _stretched(self, table: Array, stretches: Array) -> Array:
-        return (
-            table + self.axes @ ((stretches - 1) * (self.axes.T @ table))
-            if stretches.size
-            else table
+    def _placed(self, noise: Array) -> tuple[Array, Array, Array]:
+        return self.margins.backward(
+            self.mean + self.scales * _stretched(noise, self.axes, self.stretches)
         )
+
+    def _log_offset(self, noise: Array, rises: Array) -> Array:
+        fixed = np.log(self.scales).sum() + np.log(self.stretches).sum()
+        return fixed + np.log(rises).sum(axis=0) - log_standard_normal(noise)
+
+
+def _stretched(table: Array, axes: Array, stretches: Array) -> Array:
+    return table + axes @ ((stretches - 1) * (axes.T @ table)) if stretches.size else table
 
 
 def diagonal_frame(density: Density, mean: Array, scales: Array) -> Frame:
-    return Frame(density, mean, scales, np.empty((len(mean), 0)), np.empty((0, 1)))
+    zero = np.zeros_like(mean)
+    return Frame(density, Margins(mean, scales, zero, zero), zero, zero + 1, zero[:, :0], zero[:0])
 
 
 def refitted_frame(old: Frame, points: Array, gradients: Array, rng: np.random.Generator) -> Frame:
-    mean, pull = points.mean(axis=1, keepdims=True), gradients.mean(axis=1, keepdims=True)
-    scales = np.sqrt(points.std(axis=1, keepdims=True) / gradients.std(axis=1, keepdims=True))
-    scales = np.where(np.isfinite(scales) & (scales > 0), scales, old.scales)
-    x, g = (points - mean) / scales, (gradients - pull) * scales
-    basis = _misfit_directions(x + g, rng)
+    """The draws are chain after chain, so their two halves are independent."""
+    margins = fit_margins(points, old.margins.spread)
+    x = margins.forward(points)
+    _, rises, changes = margins.backward(x)
+    g = gradients * rises + changes
+    mean, pull = x.mean(axis=1, keepdims=True), g.mean(axis=1, keepdims=True)
+    scales = np.sqrt(x.std(axis=1, keepdims=True) / g.std(axis=1, keepdims=True))
+    scales = np.where(np.isfinite(scales) & (scales > 0), scales, 1)
+    x, g = (x - mean) / scales, (g - pull) * scales
+
+    # Directions that are found in one half are kept only if the other half agrees.
+    (x_a, x_b), (g_a, g_b) = (np.array_split(table, 2, axis=1) for table in (x, g))
+    axes, _ = _balanced(_misfit_directions(x_a + g_a, rng), x_a, g_a)
+    held_out = np.log((axes.T @ x_b).std(axis=1) / (axes.T @ g_b).std(axis=1)) / 2
+    axes, stretches = _balanced(axes[:, np.abs(held_out) > tuning.LEAST_LOG_STRETCH], x, g)
+    # The mean gradient is zero at the posterior, so it tells the error in the mean of the draws.
+    shift = _stretched(_stretched(scales * pull, axes, stretches).clip(-1, 1), axes, stretches)
+    return Frame(old.density, margins, mean + scales * shift, scales, axes, stretches)
+
+
+def _balanced(basis: Array, x: Array, g: Array) -> tuple[Array, Array]:
+    """Within a basis, the axes and stretches that leave draws and gradients equally spread."""
     of_x, of_g = (
         y @ y.T / y.shape[1] + _NEGLIGIBLE * np.eye(len(y)) for y in (basis.T @ x, basis.T @ g)
     )
-    # The covariance C with C @ of_g @ C = of_x.
     root, inverse = _powers(of_g, 0.5, -0.5)
     variances, axes = np.linalg.eigh(inverse @ _powers(root @ of_x @ root, 0.5)[0] @ inverse)
-    stretches = np.sqrt(variances.clip(_NEGLIGIBLE))
-    kept = np.abs(np.log(stretches)) > tuning.LEAST_LOG_STRETCH
-    frame = Frame(old.density, mean, scales, basis @ axes[:, kept], stretches[kept, None])
-    # The mean gradient is zero at the posterior, so it tells the error in the mean of the draws.
-    return replace(
-        frame, mean=frame.points(frame._stretched(scales * pull, frame.stretches).clip(-1, 1))
-    )
+    return basis @ axes, np.sqrt(variances.clip(_NEGLIGIBLE))[:, None]
 
 
 def _misfit_directions(misfits: Array, rng: np.random.Generator) -> Array:
-    """Their leading principal directions, by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
+    """Their principal directions, by subspace iteration (Halko, Martinsson and Tropp, 2011)."""
     size, count = misfits.shape
     rank = min(tuning.MOST_AXES, count // tuning.DRAWS_PER_AXIS)
     if rank >= size:

@@ -78,6 +78,11 @@ def _draws_missing(
         affordable = (work.multiple * budget - spent) / cost
         return max(min(wanted - total.count, affordable), 0) * (affordable > total.count / 8)
 
+    # Weights that stay dominated by a few draws will be flagged whatever is spent.
+    if spent > work.multiple * tuning.PATIENCE and (
+        total.ess < tuning.HOPELESS_SHARE * total.count or has_heavy_tail(total)
+    ):
+        return 0
     needed = max(goal.mcse, tuning.FAIR_MCSE * goal.generous)
     return max(
         to_reach(goal.mcse, tuning.CHEAP_ANNEALING_COST), to_reach(needed, tuning.ANNEALING_BUDGET)
@@ -132,7 +137,12 @@ def _most_efficient(annealer: Annealer, variance: float, path: Array) -> Anneale
     # Along the way the excess has about this variance, and forgets it in so many moves.
     along = np.clip(variance, jumps, tuning.MOST_VARIANCE_TO_JUMPS * jumps)
     memory = 2 * along / jumps - 1 if jumps else 1
-    efficiency = tuning.OUTER_EFFICIENCY if annealer.proposal else tuning.GOOD_EFFICIENCY
+    outer = annealer.latents.outer.sum()
+    efficiency = (
+        tuning.OUTER_EFFICIENCY * np.exp(-tuning.OUTER_LOSS * outer)
+        if outer
+        else tuning.GOOD_EFFICIENCY
+    )
 
     def cost_of_precision(option: Annealer) -> float:
         of_logs = along * min(1, memory / (option.moves + 1)) if option.moves else variance
@@ -141,6 +151,11 @@ def _most_efficient(annealer: Annealer, variance: float, path: Array) -> Anneale
         return option.cost * (np.exp(of_logs) / efficiency - 1)
 
     options = [replace(annealer, moves=moves) for moves in tuning.ANNEALING_MOVES]
+    options = [
+        x
+        for x in options
+        if not x.moves or x.cost * tuning.FIRST_ANNEALED_DRAWS < tuning.FIRST_ROUND_COST
+    ]
     return min(reversed(options), key=cost_of_precision)
 
 

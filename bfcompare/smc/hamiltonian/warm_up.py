@@ -117,8 +117,8 @@ def _window(
                 np.minimum(own * np.exp(change), tuning.LONGEST_ANGLE),
                 leapt + leaps * len(columns),
             )
-            heights, gradient = frame.heights_and_gradient(*vars(chains).values())
-            records.append((frame.points(chains.noise), gradient, heights, chains.excess))
+            passed, heights, gradient = frame.unwhitened(chains.noise, chains.excess, chains.slope)
+            records.append((passed, gradient, heights, chains.excess))
         return [*(np.stack(x, axis=-1) for x in zip(*records, strict=True)), own[:, None]], leapt
 
     # A loop's time is in its calls, so its chains stay together.
@@ -127,8 +127,10 @@ def _window(
         *work.map(run, list(zip(pieces, rng.spawn(len(pieces)), strict=True))), strict=True
     )
     work.spend(sum(counts))
-    *records, adapted = (np.concatenate(x, axis=-2) for x in zip(*parts, strict=True))
-    return _Window(*records, adapted[:, 0])
+    passed, gradients, heights, excess, adapted = (
+        np.concatenate(x, axis=-2) for x in zip(*parts, strict=True)
+    )
+    return _Window(passed, gradients, heights, excess, adapted[:, 0])
 
 
 def _healthy(window: _Window) -> Array:

@@ -7,6 +7,7 @@ left alone, so the map is easy to invert and its Jacobian is triangular.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,16 +26,18 @@ class Stretch:
     hubs: Array
     centre: Array
     rates: Array
+    #: The point that each coordinate is scaled about, where its funnel closes.
+    origins: Array
     #: A funnel stops narrowing where the data no longer matter, so the log scales have a floor.
     floors: Array
 
     def forward(self, x: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         log_scale = self._log_scale(x)
-        return x * np.exp(log_scale), log_scale.sum(axis=0)
+        return self.origins + (x - self.origins) * np.exp(log_scale), log_scale.sum(axis=0)
 
     def backward(self, y: Array) -> tuple[Array, Array]:
         log_scale = self._log_scale(y)
-        return y / np.exp(log_scale), log_scale.sum(axis=0)
+        return self.origins + (y - self.origins) / np.exp(log_scale), log_scale.sum(axis=0)
 
     def _log_scale(self, x: Array) -> Array:
         return (self.rates @ (x[self.hubs] - self.centre)).clip(self.floors, _LARGEST_LOG_SCALE)
@@ -59,18 +62,21 @@ def fit_stretch(sample: Sample) -> Stretch | None:
         full[free] = parameters * units
         return full
 
-    def objective(parameters: Array) -> tuple[float, Array]:
+    def objective(origins: Array, parameters: Array) -> tuple[float, Array]:
         # The hubs have mean zero, so the mean log Jacobian is zero too, and is left out.
         log_scale = (rates(parameters) @ levels).clip(-_LARGEST_LOG_SCALE, _LARGEST_LOG_SCALE)
-        y = x / spread * np.exp(log_scale)
+        y = (x - origins) / spread * np.exp(log_scale)
         entropy, gradient = gaussian_entropy(y, weights)
         return entropy, ((gradient * y * weights) @ levels.T)[free] * units
 
-    best = minimised(objective, len(units), sample.ess)
-    if best is None:
+    # A non-centred effect closes on zero, and the mean of a few groups on a point within its bulk.
+    options = [0 * mean, mean] if (np.abs(mean) > spread)[free.any(axis=1)].any() else [0 * mean]
+    fits = [(at, minimised(partial(objective, at), len(units), sample.ess)) for at in options]
+    if not (found := [(at, best) for at, best in fits if best is not None]):
         return None
+    origins, best = min(found, key=lambda fit: objective(*fit)[0]) if found[1:] else found[0]
     floors = (rates(best) @ levels).min(axis=1, keepdims=True)
-    return Stretch(np.array(hubs), mean[hubs], rates(best) / spread[hubs].T, floors)
+    return Stretch(np.array(hubs), mean[hubs], rates(best) / spread[hubs].T, origins, floors)
 
 
 def _score_tests(standard: Array, weights: Array) -> tuple[Array, Array]:
