@@ -48,7 +48,7 @@ from bfcompare.compiler.program import Program
 from bfcompare.compiler.pullbacks import by_differences
 from bfcompare.compiler.repeats import without_repeated_checks
 from bfcompare.compiler.rounding import made_by_rounding, plain_error
-from bfcompare.compiler.separation import Entangled, tabulated
+from bfcompare.compiler.separation import Entangled, sole_entries, tabulated
 from bfcompare.compiler.sums import total
 from bfcompare.compiler.tracing import Template, Tracer
 from bfcompare.compiler.walls import shortfall
@@ -99,6 +99,7 @@ __all__ = [
     "reshape",
     "residuals",
     "shortfall",
+    "sole_entries",
     "solve_lower",
     "sorted_terms",
     "substitution",

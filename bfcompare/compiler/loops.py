@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bfcompare.compiler.algebra import cast
+from bfcompare.compiler.algebra import cast, substitution
 from bfcompare.compiler.expression import (
     RANDOM,
     Expr,
@@ -14,11 +14,14 @@ from bfcompare.compiler.expression import (
     apply,
     broadcast,
     items,
+    positions,
+    take,
 )
 from bfcompare.compiler.forms import cut_at, degrees, fixed_parts
 from bfcompare.compiler.kernels import Array
 from bfcompare.compiler.operations import INPUT, Trait, operation
 from bfcompare.compiler.program import Program
+from bfcompare.compiler.separation import for_each_trial
 
 #: From the current row of each sequence, and the lagged rows of each series, to the series' next.
 type Body = Callable[[list[Expr], list[Expr]], list[Expr]]
@@ -62,6 +65,7 @@ def loop(
         lambda _: steps * (recurrence.body.cost + sum(x.size for x in outputs)),
         Trait.FOREIGN * recurrence.body.foreign,
         degree=recurrence.degree,
+        ahead=recurrence.ahead if len(starts) == 1 else None,
         calls=steps * (recurrence.body.calls + len(outputs)),
     )
     args = [*sequences, *starts, *(cast(x, float) for x in invariants)]
@@ -128,6 +132,18 @@ class _Recurrence:
         for series, depth in enumerate(self._depths[: len(self.lags)]):
             totals[self.sequences + series] = owed[series][:depth].swapaxes(0, 1)
         return [totals[index] for index in wanted]
+
+    def ahead(self, args: Sequence[Expr], series: Expr) -> tuple[Expr, Expr]:
+        """The start, and every step's result at once if those before it had given this series."""
+        (depth, *_), inputs = self._depths, self.body.inputs
+        past = [
+            take(series, positions(series)[depth + lag :][: self.steps]) for lag in self.lags[0]
+        ]
+        stepwise = [*args[: self.sequences], *past]
+        fixed = dict(zip(inputs[len(stepwise) :], args[self.sequences + 1 :], strict=False))
+        return args[self.sequences], for_each_trial(
+            substitution(fixed)(self.outputs[0]), dict(zip(inputs, stepwise, strict=False))
+        )
 
     def degree(self, of_args: Sequence[int]) -> int:
         """A body that is linear in its state makes a loop that is linear too."""

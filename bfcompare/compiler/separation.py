@@ -41,15 +41,28 @@ def tabulated(log_density: Expr, tried: Mapping[Expr, Expr]) -> Expr:
     leading axis for the trials.
     """
     terms, entries = _separated(log_density, tried)
-    widened, trials = dict(tried), next(iter(tried.values())).shape[0]
-    for node in ancestry([terms]):
-        if node not in widened and any(arg in widened for arg in node.args):
-            widened[node] = _for_each_trial(node, widened, trials)
-    table = broadcast(widened.get(terms, terms), (trials, terms.size))
+    table = for_each_trial(terms, tried)
     return apply("segment_sums", [table], np.flatnonzero(np.diff(entries, prepend=-1)))
 
 
-def _for_each_trial(node: Expr, widened: Mapping[Expr, Expr], trials: int) -> Expr:
+def for_each_trial(output: Expr, tried: Mapping[Expr, Expr]) -> Expr:
+    """With a leading axis, along which the values of `tried` stand in for its keys."""
+    widened, trials = dict(tried), next(iter(tried.values())).shape[0]
+    for node in ancestry([output]):
+        if node not in widened and any(arg in widened for arg in node.args):
+            widened[node] = _widened(node, widened, trials)
+    return broadcast(widened.get(output, output), (trials, *output.shape))
+
+
+def sole_entries(output: Expr, array: Expr) -> NDArray[np.int64]:
+    """The one entry of the array that each entry of the output depends on."""
+    first, last = _spans(output, [array])[output]
+    if not (np.isfinite(first) & (first == -last)).all():
+        raise Entangled
+    return first.astype(np.int64)
+
+
+def _widened(node: Expr, widened: Mapping[Expr, Expr], trials: int) -> Expr:
     """A node with a leading axis for the trials, from arguments of which some have one."""
     args = [widened.get(arg, arg) for arg in node.args]
     if node.elementwise:

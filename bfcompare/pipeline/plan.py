@@ -20,7 +20,7 @@ from bfcompare.smc.work import reproducibly
 
 #: The most parameters that can be left to sample, with gradients and without. Without, the sampler
 #: fits full covariance matrices, whose cost grows as the cube of this.
-MAX_PARAMETERS, MAX_WITHOUT_GRADIENTS = 10_000, 1000
+MAX_PARAMETERS, MAX_WITHOUT_GRADIENTS = 5000, 1000
 #: The most that a model can have in all, as their draws must fit in memory.
 MAX_IN_ALL = 250_000
 

@@ -6,6 +6,7 @@ write a file and give it a line here.
 """
 
 from bfcompare.reductions.anneal_latents import anneal_latents
+from bfcompare.reductions.centre_series import centre_series
 from bfcompare.reductions.enumerate_states import enumerate_states
 from bfcompare.reductions.independent_parts import independent_parts
 from bfcompare.reductions.label_switching import fold_labels
@@ -24,6 +25,7 @@ REDUCTIONS: tuple[Reduction, ...] = (
     enumerate_states,
     marginalise_discrete,
     fold_labels,
+    centre_series,
     marginalise_entries,
     marginalise_gaussian,
     anneal_latents,

@@ -26,7 +26,7 @@ from bfcompare.reductions.reduction import Reduced, standard_normals
 from bfcompare.smc.optimisation import laplace_approximation
 
 #: One parameter has no covariance to estimate, and more than the most would not fit in memory.
-_FEWEST, _MOST = 2, 2000
+_FEWEST, _MOST = 2, 1000
 
 
 def start_from_laplace(graph: FactorGraph) -> Reduced | None:

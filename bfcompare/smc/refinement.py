@@ -131,7 +131,7 @@ def combined(
 ) -> ImportanceSample:
     """Count earlier rounds too, unless their poorer proposals would clearly add error.
 
-    `unreached` is the share of the mass that only they have seen. To drop it would bias the estimate.
+    `unreached` is the share of the mass that only they have seen, which it would be a bias to drop.
     """
     if earlier is None:
         return latest

@@ -480,6 +480,8 @@ STUCK_STEP_RATIO = 100
 WARM_UP_GAIN, GOOD_MISFIT = 0.6, 2.0
 #: The most directions to stretch, the draws needed for each, and the least stretch worth its cost.
 MOST_AXES, DRAWS_PER_AXIS, LEAST_LOG_STRETCH = 256, 3, 0.08
+#: The scales are fitted around this many of them. More would take up what the scales should.
+STRONGEST_AXES = 24
 #: A margin's skew, and the weight of its tails, count as noise below these over the root of the
 #: draws. That is about two errors.
 BEND_NOISE = (1.2, 5.0)

@@ -54,7 +54,8 @@ REFUSED = {
         "y", pm.CustomDist("mu", logp=lambda mu: 0 * mu), observed=X
     ),
     "mass on single points": lambda: pm.Normal("y", pm.HurdleGamma("mu", 0.5, 2, 1), observed=X),
-    "the limit is 1,000": lambda: pm.Normal("y", pm.Normal("b", shape=5000).sum(), observed=X),
+    "the limit is 5,000": lambda: pm.Normal("y", pm.Gamma("b", 1, 1, shape=5001).sum(), observed=X),
+    "the limit is 1,000": lambda: pm.Normal("y", pm.Poisson("b", 1, shape=1001).sum(), observed=X),
 }
 
 

@@ -57,10 +57,10 @@ def test_the_limit_applies_to_what_is_left():
 def test_too_many_groups_are_refused():
     model = model_of(
         lambda: pm.Poisson(
-            "y", pm.LogNormal("rate", pm.Normal("mean"), shape=30_000), observed=np.ones(30_000)
+            "y", pm.LogNormal("rate", pm.Normal("mean"), shape=250_000), observed=np.ones(250_000)
         )
     )
-    with pytest.raises(bf.ModelError, match=r'"rate" has 30,000 .* limit is 25,000'):
+    with pytest.raises(bf.ModelError, match=r'limit is 250,000.*"rate" has 250,000'):
         bf.explain(model)
 
 
@@ -117,13 +117,13 @@ def test_a_spread_that_can_absorb_the_offset():
 
 
 def test_groups_with_two_modes_are_not_integrated_around_one():
-    y = np.abs(np.random.default_rng(0).normal(size=1100)) + 3
+    y = np.abs(np.random.default_rng(0).normal(size=5100)) + 3
 
     def build():
         effect = pm.Normal("effect", 0, pm.HalfNormal("scale", 5), shape=len(y))
         pm.Normal("y", abs(effect), 0.05, observed=y)
 
-    with pytest.raises(bf.ModelError, match="the limit is 1,000"):
+    with pytest.raises(bf.ModelError, match="the limit is 5,000"):
         evidence(model_of(build))
 
 

@@ -113,18 +113,33 @@ def refitted_frame(old: Frame, points: Array, gradients: Array, rng: np.random.G
     _, rises, changes = margins.backward(x)
     g = gradients * rises + changes
     mean, pull = x.mean(axis=1, keepdims=True), g.mean(axis=1, keepdims=True)
-    scales = np.sqrt(x.std(axis=1, keepdims=True) / g.std(axis=1, keepdims=True))
-    scales = np.where(np.isfinite(scales) & (scales > 0), scales, 1)
-    x, g = (x - mean) / scales, (g - pull) * scales
-
-    # Directions that are found in one half are kept only if the other half agrees.
-    (x_a, x_b), (g_a, g_b) = (np.array_split(table, 2, axis=1) for table in (x, g))
-    axes, _ = _balanced(_misfit_directions(x_a + g_a, rng), x_a, g_a)
-    held_out = np.log((axes.T @ x_b).std(axis=1) / (axes.T @ g_b).std(axis=1)) / 2
-    axes, stretches = _balanced(axes[:, np.abs(held_out) > tuning.LEAST_LOG_STRETCH], x, g)
+    x, g = x - mean, g - pull
+    scales = _even_scales(x, g)
+    axes, stretches = _stretches(x / scales, g * scales, rng)
+    if stretches.size:
+        # One steep direction inflates every gradient, so the scales are fitted again without it.
+        strongest = np.argsort(-np.abs(np.log(stretches[:, 0])))[: tuning.STRONGEST_AXES]
+        axes, stretches = axes[:, strongest], stretches[strongest]
+        scales *= _even_scales(
+            _stretched(x / scales, axes, 1 / stretches), _stretched(g * scales, axes, stretches)
+        )
+        axes, stretches = _stretches(x / scales, g * scales, rng)
     # The mean gradient is zero at the posterior, so it tells the error in the mean of the draws.
     shift = _stretched(_stretched(scales * pull, axes, stretches).clip(-1, 1), axes, stretches)
     return Frame(old.density, margins, mean + scales * shift, scales, axes, stretches)
+
+
+def _even_scales(x: Array, g: Array) -> Array:
+    scales = np.sqrt(x.std(axis=1, keepdims=True) / g.std(axis=1, keepdims=True))
+    return np.where(np.isfinite(scales) & (scales > 0), scales, 1)
+
+
+def _stretches(x: Array, g: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Directions that are found in one half of the draws are kept only if the other half agrees."""
+    (x_a, x_b), (g_a, g_b) = (np.array_split(table, 2, axis=1) for table in (x, g))
+    axes, _ = _balanced(_misfit_directions(x_a + g_a, rng), x_a, g_a)
+    held_out = np.log((axes.T @ x_b).std(axis=1) / (axes.T @ g_b).std(axis=1)) / 2
+    return _balanced(axes[:, np.abs(held_out) > tuning.LEAST_LOG_STRETCH], x, g)
 
 
 def _balanced(basis: Array, x: Array, g: Array) -> tuple[Array, Array]:

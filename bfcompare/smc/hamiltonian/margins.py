@@ -48,7 +48,7 @@ def _bent(y: Array, bend: Array) -> tuple[Array, Array, Array]:
 
 
 def fit_margins(points: Array, fallback: Array) -> Margins:
-    """By regression of the sorted draws on normal scores. `fallback` is a spread if there is none."""
+    """By regression of sorted draws on normal scores. `fallback` is a spread to fall back on."""
     count = points.shape[1]
     scores = ndtri((np.arange(count) + 0.5) / count)
     design = np.array(
