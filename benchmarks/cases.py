@@ -12,6 +12,8 @@ import pytensor.tensor as pt
 from latent import LATENT
 from scipy import special, stats
 
+import bfcompare as bf
+
 
 def load(path):
     spec = importlib.util.spec_from_file_location(Path(path).stem, path)
@@ -22,7 +24,7 @@ def load(path):
 
 def study(name, hypothesis):
     found = load(Path(__file__).parent.parent / "models" / f"{name}.py").hypotheses()[hypothesis]
-    return found.model, found.exact_log_z
+    return found, bf.closed_form(found).log_z
 
 
 def regression_data(predictors, rows):

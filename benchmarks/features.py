@@ -185,7 +185,7 @@ def sweeps():
         return {"null": null, "effect": effect}
 
     def cells(rows=None, scale=1.0):
-        return {name: h.model for name, h in CELLS.hypotheses(4, 0.02 * scale).items()}
+        return CELLS.hypotheses(4, 0.02 * scale)
 
     def logistic(rows=table, scale=1.0):
         models = {}
@@ -197,11 +197,15 @@ def sweeps():
 
     for build, data in ((normal, stream), (cells, None), (logistic, table)):
         single = seconds(lambda b=build: bf.compare(b(), **QUIET), 9)
-        grid = seconds(lambda b=build: bf.sensitivity(b, scale=np.geomspace(0.2, 5, 50), **QUIET))
+        grid = seconds(
+            lambda b=build: bf.sensitivity(b, scale=np.geomspace(0.2, 5, 50), method="smc", **QUIET)
+        )
         show(f"sensitivity, 50 points, {build.__name__}", grid, single, "single comparisons")
         if data is not None:
             steps = seconds(
-                lambda b=build, d=data: bf.sequential(b, d, batch=len(d) // 200, **QUIET)
+                lambda b=build, d=data: bf.sequential(
+                    b, d, batch=len(d) // 200, method="smc", **QUIET
+                )
             )
             show(f"sequential, 200 steps, {build.__name__}", steps, single, "single comparisons")
 
@@ -283,7 +287,7 @@ def everything_else():
             )
             show(f"{name}, {size:,} rows: exact {exact:.2g} s, SMC", smc)
 
-    result, model = bf.compare(CELLS.hypotheses(), **QUIET), CELLS.hypotheses()["two rates"].model
+    result, model = bf.compare(CELLS.hypotheses(), **QUIET), CELLS.hypotheses()["two rates"]
 
     def build(x):
         return f.normal_mean(x, sigma=1, prior=NORMAL)

@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from bfcompare import families
+from bfcompare.api.closed_form import closed_form
 from bfcompare.api.compare import compare
 from bfcompare.api.evidence import evidence
 from bfcompare.api.explain import explain
@@ -11,6 +12,7 @@ from bfcompare.api.validate import validate
 from bfcompare.errors import EvidenceWarning, ModelError
 from bfcompare.model.hypothesis import Hypothesis, restrict
 from bfcompare.pipeline.checks import Check
+from bfcompare.results.closed_form import ClosedForm
 from bfcompare.results.comparison import Comparison, load
 from bfcompare.results.decision import Decision
 from bfcompare.results.evidence import Evidence
@@ -29,6 +31,7 @@ __all__ = [
     "BayesFactor",
     "Calibration",
     "Check",
+    "ClosedForm",
     "Comparison",
     "Decision",
     "Design",
@@ -43,6 +46,7 @@ __all__ = [
     "Subsets",
     "Validation",
     "calibrate",
+    "closed_form",
     "compare",
     "design",
     "evidence",

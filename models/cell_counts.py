@@ -2,20 +2,12 @@
 
 import numpy as np
 import pymc as pm
-from scipy.special import gammaln
 
 import bfcompare as bf
 
 CONTROL = np.array([204, 215, 182, 225, 207, 188, 205, 227, 190, 211, 196, 203])
 TREATED = np.array([211, 233, 244, 241, 195, 252, 238, 249, 220, 213])
 PRIOR_PROBS = {"one rate": 0.75, "two rates": 0.25}
-
-
-def gamma_poisson(counts, shape, rate):
-    """The log marginal likelihood of Poisson counts that share one rate with a gamma prior."""
-    prior = shape * np.log(rate) - gammaln(shape)
-    posterior = (shape + counts.sum()) * np.log(rate + len(counts)) - gammaln(shape + counts.sum())
-    return prior - posterior - gammaln(counts + 1).sum()
 
 
 def hypotheses(shape=4.0, rate=0.02):
@@ -30,12 +22,7 @@ def hypotheses(shape=4.0, rate=0.02):
         pm.Poisson("control", rates[0], observed=CONTROL)
         pm.Poisson("treated", rates[1], observed=TREATED)
 
-    pooled = gamma_poisson(np.concatenate([CONTROL, TREATED]), shape, rate)
-    apart = gamma_poisson(CONTROL, shape, rate) + gamma_poisson(TREATED, shape, rate)
-    return {
-        "one rate": bf.Hypothesis(one_rate, exact_log_z=pooled),
-        "two rates": bf.Hypothesis(two_rates, exact_log_z=apart),
-    }
+    return {"one rate": one_rate, "two rates": two_rates}
 
 
 if __name__ == "__main__":

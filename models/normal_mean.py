@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-from scipy import stats
 
 import bfcompare as bf
 
@@ -16,9 +15,7 @@ def hypotheses(prior_sd=1.0):
     with pm.Model() as effect:
         pm.Normal("x", pm.Normal("mu", 0, prior_sd), 1, observed=X)
 
-    # A shared normal mean makes the measurements jointly normal, with this covariance.
-    exact = stats.multivariate_normal.logpdf(X, cov=np.eye(len(X)) + prior_sd**2)
-    return {"null": null, "effect": bf.Hypothesis(effect, exact_log_z=exact)}
+    return {"null": null, "effect": effect}
 
 
 def cauchy_effect():

@@ -3,7 +3,6 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy.special import betaln
 
 import bfcompare as bf
 
@@ -21,13 +20,7 @@ def hypotheses():
     with pm.Model() as any_weight:
         pm.Bernoulli("flips", pm.Uniform("p", 0, 1), observed=FLIPS)
 
-    heads, tails = FLIPS.sum(), (1 - FLIPS).sum()
-    either_way = np.mean([p**heads * (1 - p) ** tails for p in (1 / 3, 2 / 3)])
-    return {
-        "fair": bf.Hypothesis(fair, exact_log_z=len(FLIPS) * np.log(0.5)),
-        "two to one": bf.Hypothesis(two_to_one, exact_log_z=np.log(either_way)),
-        "any weight": bf.Hypothesis(any_weight, exact_log_z=betaln(heads + 1, tails + 1)),
-    }
+    return {"fair": fair, "two to one": two_to_one, "any weight": any_weight}
 
 
 if __name__ == "__main__":

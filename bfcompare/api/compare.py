@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bfcompare.api.evidence import evidence_of_each
+from bfcompare.api.validate import MOST_BY_QUADRATURE
+from bfcompare.conjugacy.solution import exact_log_z
 from bfcompare.errors import ModelError, unknown_name
-from bfcompare.model.hypothesis import Hypothesis, as_hypotheses
+from bfcompare.model.hypothesis import Hypothesis, as_hypotheses, naming
 from bfcompare.model.same_data.guard import require_same_data
 from bfcompare.pipeline.effort import Effort
-from bfcompare.pipeline.plan import plan_each
+from bfcompare.pipeline.plan import Plan, plan_each
 from bfcompare.pipeline.seeds import Seed, resolve_seed
 from bfcompare.present.numbers import with_error
 from bfcompare.results.agreement import Agreement, agreement
@@ -47,7 +49,7 @@ def compare(
         Each hypothesis's prior probability; equal by default.
     method : {"smc", "exact"}
         ``"smc"`` samples, and checks against a closed form where there is one. ``"exact"`` uses
-        only closed forms.
+        only closed forms. A conjugate model's is read off it, as by `closed_form`.
     target_mcse, budget, random_seed, progressbar
         As in `evidence`; the target and the budget are for each hypothesis.
 
@@ -80,11 +82,10 @@ def compare(
         plans, notes = plan_each(named), require_same_data(named)
         seed = resolve_seed(random_seed)
         evidences = evidence_of_each(plans, effort, seed, progressbar)
-        known = {name: h.exact_log_z for name, h in named.items() if h.exact_log_z is not None}
-        checks = {name: agreement(evidences[name], exact) for name, exact in known.items()}
+        checks, unchecked = _against_exact(plans, evidences)
         evidences |= {name: _flagged(evidences[name], check) for name, check in checks.items()}
         warn_if_unreliable({name: found.problems for name, found in evidences.items()})
-        result = Comparison(evidences, priors, statements, checks, notes, seed)
+        result = Comparison(evidences, priors, statements, checks, notes, seed, unchecked=unchecked)
     if all(result[name].log_z == -math.inf or not priors[name] for name in named):
         raise ModelError(
             "The data are impossible under every hypothesis that has prior probability. Check "
@@ -105,14 +106,39 @@ def _require_enough_digits(best_two: list[float]) -> None:
 
 
 def _exact(name: str, hypothesis: Hypothesis) -> Evidence:
-    if hypothesis.exact_log_z is not None:
-        return Evidence(hypothesis.exact_log_z)
+    with naming(name):
+        exact, reason = exact_log_z(hypothesis)
+    if exact is not None:
+        return Evidence(exact)
     if not hypothesis.model.free_RVs:
         return evidence_of_each(plan_each({name: hypothesis}), Effort(), 0, progressbar=False)[name]
     raise ModelError(
-        f'No exact marginal likelihood is known for "{name}". Use method="smc", or give it one '
-        "with bf.Hypothesis(model, exact_log_z=...)."
+        f'No exact marginal likelihood is known for "{name}", as {reason}. Use method="smc", or '
+        "give it one with bf.Hypothesis(model, exact_log_z=...)."
     )
+
+
+def _against_exact(
+    plans: Mapping[str, Plan], evidences: Mapping[str, Evidence]
+) -> tuple[dict[str, Agreement], dict[str, str]]:
+    """How each estimate agrees with its exact value; and for those with none, what checks them."""
+    checks, unchecked = {}, {}
+    for name, planned in plans.items():
+        graph = planned.posterior.graph
+        if not graph.parameters and planned.hypothesis.exact_log_z is None:
+            continue
+        exact, reason = exact_log_z(planned.hypothesis)
+        if exact is not None:
+            checks[name] = agreement(evidences[name], exact)
+        elif not planned.has_nothing_to_sample:
+            few = sum(p.size for p in graph.parameters if not p.discrete) <= MOST_BY_QUADRATURE
+            other = (
+                "bf.validate can check it by quadrature."
+                if few
+                else "It rests on the diagnostics alone."
+            )
+            unchecked[name] = f"No closed form is known, as {reason}. {other}"
+    return checks, unchecked
 
 
 def _flagged(found: Evidence, check: Agreement) -> Evidence:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -9,10 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bfcompare.conjugacy.draws import p_value
+from bfcompare.conjugacy.solution import Solved, solve
+from bfcompare.conjugacy.variables import NotConjugate
 from bfcompare.exact.quadrature import log_integral_around
+from bfcompare.model.datatree import datatree
 from bfcompare.model.density import Density
 from bfcompare.model.factors import Array
 from bfcompare.model.hypothesis import Hypothesis, as_hypotheses, naming
+from bfcompare.model.labelling import by_model_name
 from bfcompare.pipeline.checks import check, problems
 from bfcompare.pipeline.effort import Effort
 from bfcompare.pipeline.estimate import Estimate, Integral, estimate
@@ -22,9 +28,14 @@ from bfcompare.present.progress import progress
 from bfcompare.results.agreement import Agreement, agreement
 from bfcompare.results.evidence import Evidence, warn_if_unreliable
 from bfcompare.results.validation import Validation
+from bfcompare.smc.work import reproducibly
 
 #: Quadrature sums over discrete parameters if they have at most this many combinations.
 MAX_COMBINATIONS = 1024
+#: It covers this many continuous parameters.
+MOST_BY_QUADRATURE = 2
+#: Draws disagree with a conjugate posterior if right ones would be this unlikely to fit so badly.
+_UNLIKELY_DRAWS = 1e-5
 
 
 def validate(
@@ -42,8 +53,9 @@ def validate(
     Parameters
     ----------
     hypotheses : mapping, Hypothesis or pm.Model
-        A closed form comes from a family or from ``Hypothesis(model, exact_log_z=...)``. Quadrature
-        covers any other model with up to two continuous parameters.
+        A closed form comes from ``Hypothesis(model, exact_log_z=...)``, from a family, or from the
+        model itself if it is conjugate, and then its draws are checked too. Quadrature covers any
+        other model with up to two continuous parameters.
     target_mcse, budget, random_seed, progressbar
         As in `evidence`.
 
@@ -55,7 +67,7 @@ def validate(
     --------
     >>> with pm.Model() as coin:
     ...     _ = pm.Binomial("heads", 6, pm.Beta("p", 1, 1), observed=4)
-    >>> bf.validate(bf.Hypothesis(coin, exact_log_z=np.log(1 / 7)), random_seed=1).passed
+    >>> bf.validate(coin, random_seed=1).passed
     True
     >>> bf.validate(bf.Hypothesis(coin, exact_log_z=np.log(1 / 6)), random_seed=1).passed
     False
@@ -68,25 +80,54 @@ def validate(
             estimated = estimate(planned, effort, rng, report=report)
             checks = check(estimated, against_pymc=True)
         results[name] = found = Evidence(estimated.log_z, estimated.mcse, problems=problems(checks))
-        source, verdict = _against_exact(estimated, found, rng)
+        solved = _solved(planned.hypothesis)
+        source, verdict = _against_exact(estimated, found, solved, rng)
+        draws_p = _of_draws(estimated, solved, rng) if solved else math.nan
         # Quadrature shares the translation, so it would agree with a wrong one.
-        if any(c.name == "translation" and c.status == "failed" for c in checks):
+        mistranslated = any(c.name == "translation" and c.status == "failed" for c in checks)
+        if mistranslated or draws_p < _UNLIKELY_DRAWS:
             verdict = replace(verdict, verdict="disagrees")
-        rows[name] = {"log_z": found.log_z, "mcse": found.mcse, "source": source, **vars(verdict)}
+        rows[name] = {
+            "log_z": found.log_z,
+            "mcse": found.mcse,
+            "source": source,
+            **vars(verdict),
+            "draws_p": draws_p,
+        }
     warn_if_unreliable({name: found.problems for name, found in results.items()})
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("hypothesis")
     alerts = tuple(f'"{name}": {p}' for name, found in results.items() for p in found.problems[:1])
     return Validation(table, alerts)
 
 
+def _solved(hypothesis: Hypothesis) -> Solved | None:
+    with suppress(NotConjugate):
+        return solve(hypothesis)
+    return None
+
+
+def _of_draws(estimated: Estimate, solved: Solved, rng: np.random.Generator) -> float:
+    planned = estimated.plan
+    if not planned.posterior.graph.parameters:
+        return math.nan
+    with reproducibly():
+        draws, _ = estimated.posterior.draws(rng)
+        posterior = by_model_name(
+            datatree(planned.graph, planned.translation, draws, rng)["posterior"]
+        )
+        return p_value(solved, {name: x.to_numpy() for name, x in posterior.items()})
+
+
 def _against_exact(
-    estimated: Estimate, found: Evidence, rng: np.random.Generator
+    estimated: Estimate, found: Evidence, solved: Solved | None, rng: np.random.Generator
 ) -> tuple[str, Agreement]:
     hypothesis = estimated.plan.hypothesis
     if hypothesis.exact_log_z is not None:
         return "family" if hypothesis.source else "given", agreement(found, hypothesis.exact_log_z)
     if not estimated.plan.posterior.graph.parameters:
         return "", Agreement(math.nan, math.nan, "nothing sampled")
+    if solved:
+        return "closed form", agreement(found, solved.log_z)
     with np.errstate(all="ignore"):
         top = _by_quadrature(estimated.posterior, rng)
         mass = _by_quadrature(estimated.prior, rng) if estimated.prior else (0.0, 0.0)
@@ -100,7 +141,7 @@ def _by_quadrature(sampled: Integral, rng: np.random.Generator) -> tuple[float, 
     """The log integral before any reduction, and its error. None if it has too many parameters."""
     integrand = Density(graph := sampled.step.graph)
     discrete, continuous = integrand.discrete, ~integrand.discrete
-    if continuous.sum() > 2:
+    if continuous.sum() > MOST_BY_QUADRATURE:
         return None
     draws = integrand.draw(20_000, rng)
     near = sampled.draws(rng)[0].table(graph.parameters)

@@ -67,7 +67,7 @@ class Operation:
     linear_in: tuple[int, ...] = ()
     #: For an operation with a body: its degree from those of its arguments, as in `forms.degrees`.
     degree: Callable[[Sequence[int]], int] | None = None
-    #: For a recurrence of one series: from its arguments and that series, to its start and its steps.
+    #: For a recurrence of one series: from its arguments and that series to its start and steps.
     ahead: Callable[[Sequence[Any], Any], Any] | None = None
     #: How many NumPy calls one evaluation makes.
     calls: int = 1

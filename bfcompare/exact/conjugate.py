@@ -31,11 +31,15 @@ def normal(x: Array, sigma: float, mean: float, sd: float = 0.0) -> float:
 
 def poisson_gamma(counts: Array, exposure: Array | float, shape: float, rate: float) -> float:
     """``counts ~ Poisson(exposure * r)`` with one ``r ~ Gamma(shape, rate)``."""
-    updated = shape + counts.sum(dtype=float)
-    r = updated / (rate + np.broadcast_to(exposure, counts.shape).sum())
-    prior = log_poisson(shape, rate * r) + np.log(shape)
-    posterior = log_poisson_peak(updated) + np.log(updated)
-    return float(log_poisson(counts, exposure * r).sum() + prior - posterior)
+    after = shape + counts.sum(dtype=float), rate + np.broadcast_to(exposure, counts.shape).sum()
+    at_mean = log_poisson(counts, exposure * after[0] / after[1]).sum()
+    return float(at_mean + gamma_prior_over_posterior(shape, rate, *after))
+
+
+def gamma_prior_over_posterior(shape: Any, rate: Any, new_shape: Any, new_rate: Any) -> float:
+    """The log ratio of two gamma densities at the second's mean, summed over entries."""
+    prior = log_poisson(shape, rate * (new_shape / new_rate)) + np.log(shape)
+    return float(np.sum(prior - log_poisson_peak(new_shape) - np.log(new_shape)))
 
 
 def multinomial(counts: Array, p: ArrayLike) -> Array:
@@ -63,12 +67,19 @@ def multinomial_dirichlet(counts: Array, concentration: ArrayLike) -> float:
     """Counts given their row's total. Each row has probabilities of its own, from a Dirichlet."""
     prior = np.broadcast_to(concentration, counts.shape).astype(float)
     posterior = prior + counts
-    p = posterior / posterior.sum(-1, keepdims=True)
+    at_mean = multinomial(counts, posterior / posterior.sum(-1, keepdims=True)).sum()
+    return float(at_mean + dirichlet_prior_over_posterior(prior, posterior))
+
+
+def dirichlet_prior_over_posterior(prior: Array, posterior: Array) -> float:
+    """The log ratio of two Dirichlet densities at the second's mean, summed over rows."""
     # A Dirichlet density is a multinomial probability of its weights, times their product over
     # their sum, over the product of p. The last is the same for the prior and the posterior.
-    data, before, after = multinomial(np.array([counts, prior, posterior]), p)
+    before, after = multinomial(
+        np.array([prior, posterior]), posterior / posterior.sum(-1, keepdims=True)
+    )
     growth = np.log(posterior / prior).sum(-1) - np.log(posterior.sum(-1) / prior.sum(-1))
-    return float(np.sum(data + before - after - growth))
+    return float(np.sum(before - after - growth))
 
 
 def categorical_dirichlet(counts: Array, concentration: ArrayLike) -> float:

@@ -50,6 +50,7 @@ class Hypothesis:
         The model, or a function of no arguments that builds it when it is first needed.
     exact_log_z : float or callable, optional
         The model's log marginal likelihood, if you have derived it. Sampling is checked against it.
+        A conjugate model needs none.
     potentials : mapping, optional
         Whether each ``pm.Potential``, by name, is part of the ``"prior"`` or the ``"likelihood"``.
     log_jacobian : float, optional
@@ -130,18 +131,25 @@ class Hypothesis:
             raise ModelError(f"exact_log_z must be a finite number or -inf, not {exact}.")
         return None if exact is None else float(exact) + (self.log_jacobian or 0.0)
 
-    def read(self, *, as_written: bool = False) -> tuple[FactorGraph, Translation]:
-        model, conditions = self.model, self.conditions
-        if model is not self._written:
+    @property
+    def tensor_conditions(self) -> tuple[Condition, ...]:
+        """Its restrictions, as functions of the variables of `model`."""
+        conditions = self.conditions
+        if self.model is not self._written:
             conditions = tuple(
                 partial(named_dims.in_condition, self._written, each) for each in conditions
             )
         if self.source and self.source.relative:
             conditions = tuple(partial(_scale_free, self.model, each) for each in conditions)
+        return conditions
+
+    def read(self, *, as_written: bool = False) -> tuple[FactorGraph, Translation]:
+        model = self.model
+        if self.source and self.source.relative:
             for name in self.pinned.keys() & SCALE_LATENTS:
-                raise _improper(self.model, name, "fixed at a value")
+                raise _improper(model, name, "fixed at a value")
         graph, translation = read_model(
-            model, self.potentials, conditions, self.pinned, as_written=as_written
+            model, self.potentials, self.tensor_conditions, self.pinned, as_written=as_written
         )
         require_fixed_icar_scales(model, translation.trace)
         return graph, translation

@@ -66,7 +66,7 @@ def read_model(
         else:
             factors.append(Factor(potential.name, term, "likelihood"))
     for number, condition in enumerate(conditions, 1):
-        holds = translation.trace(_evaluated(condition, model))
+        holds = translation.trace(evaluated(condition, model))
         factors.append(Factor(f"restriction {number}", guarded(barrier(holds)), "constraint"))
 
     graph = FactorGraph(tuple(parameters), tuple(factors))
@@ -105,7 +105,7 @@ def _require_a_density(graph: FactorGraph) -> None:
             raise refusals.prior_with_atoms(parameter.name)
 
 
-def _evaluated(condition: Condition, model: pm.Model) -> TensorVariable[Any, Any]:
+def evaluated(condition: Condition, model: pm.Model) -> TensorVariable[Any, Any]:
     try:
         holds = condition(dict(model.named_vars))
     except KeyError as error:

@@ -111,7 +111,7 @@ def _unpacked(rv: Var, transform: Any, model: pm.Model) -> tuple[list[Var], Var]
     )
     defined_by_draws = getattr(op, "inline_logprob", False) or kind(rv) is DiracDeltaRV
     default = default_transform(rv)
-    if (scaled or defined_by_draws) and (transform is None or _same(transform, default)):
+    if (scaled or defined_by_draws) and (transform is None or same_transform(transform, default)):
         value = op.fgraph.bind(rv.owner.inputs)[rv.index]
         parts = random_sources(value, others)
         looped = any(
@@ -219,7 +219,7 @@ def _transformed(
     rv: Var, transform: Any, shape: tuple[int, ...], draw: Expr | None, translation: Translation
 ) -> Parameter:
     default = default_transform(rv)
-    covers_support = transform is None or _same(transform, default)
+    covers_support = transform is None or same_transform(transform, default)
     transform = transform or default
     if isinstance(transform, CircularTransform):  # it would repeat the density for ever
         transform = transforms.Interval(-np.pi, np.pi)
@@ -264,7 +264,7 @@ def _fixed_ends(transform: Any, rv: Var, translation: Translation) -> list[Any]:
     return [x.value.astype(float) for x in traced] * all(x.constant and x.finite for x in traced)
 
 
-def _same(transform: Any, default: Any) -> bool:
+def same_transform(transform: Any, default: Any) -> bool:
     if isinstance(transform, IntervalTransform) and isinstance(default, IntervalTransform):
         return bool(transform.args_fn.__code__ is default.args_fn.__code__)
     return type(transform) is type(default)

@@ -46,6 +46,8 @@ class Comparison(Displayed):
         Repeats the result, as ``random_seed``.
     versions : mapping
         Of the libraries that made the result.
+    unchecked : mapping
+        For each sampled hypothesis with no exact value: why, and which check applies instead.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class Comparison(Displayed):
     notes: tuple[str, ...] = ()
     seed: int | None = None
     versions: Mapping[str, str] = field(default_factory=reporting.versions)
+    unchecked: Mapping[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Evidence:
         if name not in self.evidences:
@@ -291,6 +294,7 @@ class Comparison(Displayed):
             self.bayes_factor(best, over=others[0]).in_words,
             *self.notes,
             *self.differing_priors,
+            *reporting.other_checks(self.unchecked),
         ]
         lines += [f'"{name}": {note}' for name in self for note in self[name].notes]
         precision = "± one Monte Carlo error" if table["mcse"].any() else "exact"

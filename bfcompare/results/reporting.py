@@ -1,13 +1,14 @@
 """A comparison as Markdown for a paper."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
+from bfcompare.conjugacy.variables import listed
 from bfcompare.errors import ModelError
 from bfcompare.model.labelling import by_model_name
 from bfcompare.present.numbers import from_log, probability, with_error
@@ -53,14 +54,14 @@ def report(result: Any, decision: Any, sensitivity: Any) -> str:
 def _hypotheses(result: Any) -> Page:
     texts = result.statements.texts
 
-    def listed(name: str, part: str) -> list[str]:
+    def stated(name: str, part: str) -> list[str]:
         return [f"{variable} ~ {text}" for variable, text in texts[name][part].items()]
 
     columns = {
         "hypothesis": list(result),
-        "likelihood": ["; ".join(listed(name, "likelihood")) for name in result],
+        "likelihood": ["; ".join(stated(name, "likelihood")) for name in result],
         "priors": [
-            "; ".join([*listed(n, "prior"), *texts[n]["notes"].values()]) or "none" for n in result
+            "; ".join([*stated(n, "prior"), *texts[n]["notes"].values()]) or "none" for n in result
         ],
     }
     notes = [f'"{name}": {note}' for name in result for note in result[name].notes]
@@ -149,4 +150,19 @@ def _checks(result: Any) -> Page:
         "R-hat": figures("r_hat", ".2f"),
         "diagnostics": ["passed" if result[name].reliable else "FAILED" for name in names],
     }
-    return Page("Checks", columns, ["Pareto k and R-hat apply only where the weights are uneven."])
+    return Page(
+        "Checks",
+        columns,
+        [
+            "Pareto k and R-hat apply only where the weights are uneven.",
+            *other_checks(result.unchecked),
+        ],
+    )
+
+
+def other_checks(unchecked: Mapping[str, str]) -> list[str]:
+    """One line for the hypotheses that lack an exact value for each reason."""
+    names: dict[str, list[str]] = {}
+    for name, reason in unchecked.items():
+        names.setdefault(reason, []).append(name)
+    return [f"{listed(own)}: {reason}" for reason, own in names.items()]

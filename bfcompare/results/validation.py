@@ -16,7 +16,8 @@ class Validation(Displayed):
     Attributes
     ----------
     table : pandas.DataFrame
-        By hypothesis: ``log_z``, ``mcse``, ``exact_log_z``, its ``source``, ``z`` and ``verdict``.
+        By hypothesis: ``log_z``, ``mcse``, ``exact_log_z``, its ``source``, ``z`` and ``verdict``;
+        and for a conjugate model ``draws_p``, a p-value of its draws against the exact posterior.
 
     Examples
     --------
@@ -43,10 +44,13 @@ class Validation(Displayed):
             "z": ["" if math.isnan(z) else f"{z:+.1f}" for z in table["z"]],
             "verdict": list(table["verdict"]),
         }
+        if table["draws_p"].notna().any():
+            columns["p of draws"] = ["" if math.isnan(p) else f"{p:.2g}" for p in table["draws_p"]]
         lines = []
         if (table["verdict"] == "no exact value").any():
             lines.append(
-                "Quadrature stops at two continuous parameters. For more, derive the value and "
+                "Quadrature stops at two continuous parameters, so a larger model that is not "
+                "conjugate rests on the diagnostics alone. Derive its value and "
                 "pass bf.Hypothesis(model, exact_log_z=...), or use bf.calibrate."
             )
         heading = "Validation passed" if self.passed else "Validation did not pass"

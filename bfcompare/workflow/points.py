@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bfcompare.compiler import ancestry
+from bfcompare.conjugacy.solution import exact_log_z
 from bfcompare.errors import ModelError
 from bfcompare.model.hypothesis import Hypothesis, as_hypotheses, naming
 from bfcompare.model.same_data.guard import require_same_data
@@ -60,8 +61,8 @@ class Point:
 
 
 def _exact_or_plan(hypothesis: Hypothesis, method: Method) -> Plan | Reading:
-    if method == "auto" and hypothesis.exact_log_z is not None:
-        return Reading(hypothesis.exact_log_z, exact=True)
+    if method == "auto" and (exact := exact_log_z(hypothesis)[0]) is not None:
+        return Reading(exact, exact=True)
     planned = plan(hypothesis)
     if planned.has_nothing_to_sample:
         return read(planned, Effort(), np.random.default_rng(0))[0]

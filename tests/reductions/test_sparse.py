@@ -37,9 +37,10 @@ def test_a_factor_matches_dense_algebra(size, band, border, count):
     values[elimination.slots_of(rows, columns)] = matrices[:, rows, columns].T
     factor, b = elimination.factorise(values), rng.normal(size=(size, count))
     assert factor.log_root == pytest.approx(np.linalg.slogdet(matrices)[1] / 2)
-    assert pytest.approx(
-        np.linalg.solve(matrices, b.T[..., None])[..., 0]
-    ) == factor.solve_transposed(factor.solve(b)).T
+    assert (
+        pytest.approx(np.linalg.solve(matrices, b.T[..., None])[..., 0])
+        == factor.solve_transposed(factor.solve(b)).T
+    )
 
 
 def test_a_series_takes_work_in_proportion_to_its_length():
@@ -129,7 +130,8 @@ def test_a_scale_for_each_mean():
             0
         ) + stats.norm.logpdf(overall)
 
-    assert bf.explain(model := model_of(build)).sampled == 1
+    model = model_of(build)
+    assert bf.explain(model).sampled == 1
     assert_right(evidence(model, target_mcse=0.01), on_grid(log_f, -3, 3, 300), cap=0.01)
 
 
@@ -160,7 +162,8 @@ def test_a_series_that_a_scan_builds(stationary):
         responses[:, 0] /= np.sqrt(1 - int(stationary) * memory**2)
         return gaussian_log_z(y, responses @ responses.T + np.eye(150)) - np.log(0.9)
 
-    assert "drives is sampled in its place" in str(bf.explain(model := model_of(build)))
+    model = model_of(build)
+    assert "drives is sampled in its place" in str(bf.explain(model))
     found = evidence(model, target_mcse=0.005)
     assert_right(found, on_grid(np.vectorize(log_f), 0, 0.9, 90), cap=0.005)
     assert np.corrcoef(found.idata.posterior["level"].mean(["chain", "draw"]), y)[0, 1] > 0.9
