@@ -1,6 +1,7 @@
 """A factor graph as the function of arrays that the sampler integrates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -18,12 +19,15 @@ from bfcompare.compiler import (
     shortfall,
     total,
 )
+from bfcompare.model import symmetries
 from bfcompare.model.factors import Array, Draws, FactorGraph, Parameter
 
 #: A slope this steep is as good as a wall, once tempering has raised its power to one.
 _STEEP = 1e30
 #: With this many usable draws of a coordinate, they stand in for those that are not.
 _ENOUGH_SPARES = 20
+#: A likelihood is tried for periodicity at this many prior draws.
+_ANGLE_TRIALS = 4
 #: Rough nanoseconds to spend on a quick look at the prior, and the bounds on its draws.
 _GLANCE_WORK, _GLANCE_DRAWS = 1e6, (32, 512)
 
@@ -77,7 +81,10 @@ class Density:
         blocks = [np.empty((0, count))]
         for parameter, sampler in zip(self.graph.parameters, self._samplers, strict=True):
             blocks.append(_drawn(parameter, sampler, np.vstack(blocks), rng))
-        points, into_fold = np.vstack(blocks), self.graph.into_fold
+        return self.in_order(np.vstack(blocks))
+
+    def in_order(self, points: Array) -> Array:
+        into_fold = self.graph.into_fold
         return (
             into_fold(self.graph.draws(points)).table(self.graph.parameters)
             if into_fold
@@ -98,14 +105,21 @@ class Density:
 
     @cached_property
     def mirrors(self) -> Array:
-        """Each parameter that can have either sign, and each row and column of such a matrix."""
-        rows, found = self.graph.draws(np.arange(self.graph.size)[:, None]).blocks, list[Array]()
-        for parameter in self.graph.parameters:
-            if parameter.standard:
-                own = rows[parameter.coordinates].reshape(parameter.coordinates.shape)
-                found += [own, *own, *own.T] if own.ndim == 2 else [own]
-        marks = [np.isin(np.arange(self.graph.size), own) for own in found]
-        return np.array(marks, dtype=bool).reshape(len(marks), self.graph.size).T
+        return symmetries.mirrors(self.graph)
+
+    @cached_property
+    def swaps(self) -> list[Array]:
+        return symmetries.swaps(self.graph)
+
+    @cached_property
+    def angles(self) -> Array:
+        return symmetries.angles(
+            self.graph,
+            lambda x: Density(
+                replace(self.graph, factors=tuple(self.graph.with_role("likelihood")))
+            )(x)[1],
+            lambda: self.draw(_ANGLE_TRIALS, np.random.default_rng(0)),
+        )
 
     @cached_property
     def relaxed(self) -> "Density | None":

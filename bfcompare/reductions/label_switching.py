@@ -38,6 +38,8 @@ from bfcompare.model.factors import (
     depends_on,
 )
 from bfcompare.reductions.reduction import Reduced, names
+from bfcompare.smc.mode_search import likelihood_peaks
+from bfcompare.smc.work import Work, unreported
 
 #: The most labels to fold, and the most if the prior has to be evaluated for every labelling.
 _MOST_LABELS, _MOST_UNEQUAL_LABELS = 12, 5
@@ -45,6 +47,9 @@ _MOST_LABELS, _MOST_UNEQUAL_LABELS = 12, 5
 _TRIALS = 24
 #: Values that differ by less than this differ by rounding.
 _ROUNDING = 1e-7
+#: With this many labels a needless fold is costly, so it is checked for. Two points are the same if
+#: they are within this share of the prior's spread.
+_MANY_LABELS, _SAME_PLACE = 5, 0.01
 
 
 @dataclass(frozen=True)
@@ -123,12 +128,27 @@ def fold_labels(graph: FactorGraph) -> Reduced | None:
         if not (symmetry := _symmetry(graph, draws, labels)).labelled:
             continue
         if _is_unchanged(density, graph.log_density, symmetry, draws):
-            return _folded(density, symmetry, exchangeable=True)
+            needless = labels >= _MANY_LABELS and _peaks_are_their_own_images(
+                density, symmetry, points
+            )
+            return None if needless else _folded(density, symmetry, exchangeable=True)
         if _has_mirrored_modes(density, symmetry) and _is_unchanged(
             density, density.log_ratio, symmetry, draws
         ):
             return _folded(density, symmetry, exchangeable=False)
     return None
+
+
+def _peaks_are_their_own_images(density: Density, symmetry: _Symmetry, prior: Array) -> bool:
+    """Then there are no mirror-image modes, and a fold would only cut one into a thin wedge."""
+    peaks = likelihood_peaks(Work(density, unreported, None), np.random.default_rng(0))
+    swapped = symmetry.relabel(
+        density.graph.draws(peaks), np.roll(range(symmetry.labels), 1)[:, None]
+    )
+    gaps = np.abs(swapped.table(density.graph.parameters) - peaks) / prior.std(
+        axis=1, keepdims=True
+    )
+    return not symmetry.members and bool((gaps < _SAME_PLACE).all())
 
 
 def _folded(density: Density, symmetry: _Symmetry, *, exchangeable: bool) -> Reduced:

@@ -17,11 +17,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bfcompare.smc import diagnostics, thresholds, tuning
-from bfcompare.smc.crossover import with_hybrids
 from bfcompare.smc.diagnostics import Bridge
 from bfcompare.smc.importance import ImportanceSample, Sampler
 from bfcompare.smc.kernels import Particles, joined
-from bfcompare.smc.mode_search import Mode, filled, search_modes
+from bfcompare.smc.mode_search import Mode, filled, most_log_mass, other_modes
 from bfcompare.smc.refinement import Goal, refine
 from bfcompare.smc.sample import Array, Sample, normalised, resample
 from bfcompare.smc.stage import Stage, advance
@@ -113,12 +112,15 @@ def integrate(
     fewest = _fewest_draws(goal, work)
     if stage.temperature < 1:  # it will be unreliable, so do not spend more on it
         goal = Goal(np.inf)
-    if climbers := search_modes(work, peaks, rng):
-        climbers = with_hybrids(climbers, stage.particles, work)
+    climbers = other_modes(stage.particles, work, peaks, rng)
 
     tempered, stage, agreed = stage, replace(stage, temperature=1.0), False
     retempering = bool(tempering and tempering.multimodal and tempered.temperature == 1)
     known: list[Mode] = []
+    if climbers and _is_outclimbed(stage.particles, climbers):
+        work = replace(work, multiple=tuning.OUTCLIMBED_BUDGET * work.multiple)
+        stage, known = _with_summits(stage, climbers, work, rng)
+        retempering = retempering and stage.particles is tempered.particles
     for attempt in range(tuning.ATTEMPTS):
         before = work.evaluations
         sampler, weighted = refine(stage, goal, fewest, work, rng, _to_cover(known))
@@ -145,7 +147,7 @@ def integrate(
         diagnostics.wall_share(weighted, work, rng),
         float(np.exp(log_lost - weighted.log_z)) if climbers is not None or missed else None,
         len(climbers or ()),
-        bool(attempt or (tempering and tempering.multimodal)),
+        bool(attempt or known or (tempering and tempering.multimodal)),
         work.evaluations,
         work.budget,
         work.cost,
@@ -155,6 +157,28 @@ def integrate(
 def explore(work: Work, rng: np.random.Generator) -> Array:
     """Rough draws, from tempering alone."""
     return temper(work, chain_count(work), rng).last.particles.points
+
+
+def _is_outclimbed(particles: Particles, climbers: Particles) -> bool:
+    """Whether the search went so much higher than tempering that a pass without it is wasted."""
+    top, summit = ((x.log_base + x.log_ratio).max() for x in (particles, climbers))
+    return bool(summit > top + len(particles.points) / 2 + thresholds.CLIMBER_MARGIN)
+
+
+def _with_summits(
+    stage: Stage, climbers: Particles, work: Work, rng: np.random.Generator
+) -> tuple[Stage, list[Mode]]:
+    """The modes that the search found. They replace the population if it holds next to nothing."""
+    if not (modes := filled(climbers, lambda x: np.ones(len(x), dtype=bool), work, rng)):
+        return stage, []
+    heaviest = max(mode.log_mass for mode in modes)
+    if (
+        most_log_mass(stage.particles, work.density.discrete)
+        > heaviest - thresholds.NEGLIGIBLE_MARGIN
+    ):
+        return stage, modes
+    clouds = joined(_to_cover(modes))
+    return _stage(clouds[rng.permutation(len(clouds))], len(clouds)), modes
 
 
 def _fewest_draws(goal: Goal, work: Work) -> int:
@@ -201,10 +225,9 @@ def _missed_modes(
     return [mode for mode in modes if mode.log_mass > weighted.log_z - thresholds.NEGLIGIBLE_MARGIN]
 
 
-def _to_cover(known: list[Mode]) -> Particles | None:
+def _to_cover(known: list[Mode]) -> list[Particles]:
     top = max((mode.log_mass for mode in known), default=0)
-    heavy = [mode.particles for mode in known if mode.log_mass > top - thresholds.NEGLIGIBLE_MARGIN]
-    return joined(heavy) if heavy else None
+    return [mode.particles for mode in known if mode.log_mass > top - thresholds.NEGLIGIBLE_MARGIN]
 
 
 def _next_start(

@@ -51,7 +51,8 @@ class _Rebased:
         self._inverse = np.linalg.inv(factor)
         self._log_height = -np.linalg.slogdet(np.sqrt(2 * np.pi) * factor)[1]
         self.discrete, self.cost, self.calls = density.discrete, density.cost, density.calls
-        self.noisy, self.mirrors = density.noisy, density.mirrors
+        self.noisy, self.mirrors, self.swaps = density.noisy, density.mirrors, density.swaps
+        self.angles, self.in_order = density.angles, density.in_order
         self.foreign, self.differentiable = density.foreign, density.differentiable
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
@@ -103,7 +104,7 @@ def _by_importance(
         max(work.multiple, 1)
         * max(cheap, least, tuning.LAPLACE_DRAWS_PER_ENTRY * work.dimension**2)
     )
-    sampler, weighted = refine(stage, goal, fewest, work, rng, None, sample)
+    sampler, weighted = refine(stage, goal, fewest, work, rng, (), sample)
     if sampler.moves or weighted.ess < tuning.LAPLACE_EFFICIENCY * weighted.count:
         return None
     return unless_in_doubt(weighted, sampler, climbers, work, rng, multimodal=False)

@@ -22,9 +22,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bfcompare.smc import tuning
-from bfcompare.smc.kernels import Particles
+from bfcompare.smc.crossover import with_hybrids
+from bfcompare.smc.kernels import Particles, joined
 from bfcompare.smc.optimisation import climb, nearest_modes, width
 from bfcompare.smc.sample import Array, log_mean_exp
+from bfcompare.smc.scan import needles, profiles, rugged_grids
 from bfcompare.smc.work import Work
 
 
@@ -91,6 +93,45 @@ def search_modes(work: Work, peaks: Array | None, rng: np.random.Generator) -> P
     return _climbed(np.hstack([points, starts]), steps, tuning.CLIMBING_SWEEPS, work, rng)
 
 
+def other_modes(
+    population: Particles, work: Work, peaks: Array | None, rng: np.random.Generator
+) -> Particles | None:
+    """Where every search ends, given rough posterior draws. It leaves its scans in `work`."""
+    if not (climbers := search_modes(work, peaks, rng)):
+        return climbers
+    climbers = with_hybrids(climbers, population, work)
+    best = _highest(joined([climbers, population]))
+    if work.dimension <= tuning.MOST_SCANNED_DIMENSIONS and (
+        grids := rugged_grids(best.points, work, rng)
+    ):
+        steps = tuning.LOCAL_STEP * width(work.density.draw(tuning.ASCENT_DRAWS, rng))
+        for row, grid in grids.items():
+            steps[row] = np.median(np.diff(grid))
+        climbers = joined(
+            [
+                climbers,
+                needles(
+                    best,
+                    grids,
+                    lambda x: _climbed(x, steps, tuning.CLIMBING_SWEEPS // 2, work, rng),
+                    work,
+                    rng,
+                ),
+            ]
+        )
+        best, typical = _highest(climbers), _highest(population)
+        has_moved = (best.log_base + best.log_ratio - typical.log_base - typical.log_ratio)[
+            0
+        ] > tuning.SCAN_GAIN + work.dimension / 2
+        work.profiles = profiles(best.points if has_moved else population.points, grids, work)
+    images = [best.points[order] for order in work.density.swaps[: tuning.MOST_SWAPS]]
+    return joined([climbers, *(Particles(x, *work.evaluate(x)) for x in images)])
+
+
+def _highest(particles: Particles) -> Particles:
+    return particles[np.argmax(particles.log_base + particles.log_ratio, keepdims=True)]
+
+
 def filled(
     seeds: Particles, is_stray: Callable[[Particles], Array], work: Work, rng: np.random.Generator
 ) -> list[Mode]:
@@ -100,30 +141,41 @@ def filled(
     """
     draws = work.density.draw(tuning.ASCENT_DRAWS, rng)
     scale = width(draws) + np.finfo(float).tiny
-    if work.dimension <= tuning.MOST_CLIMBING_DIMENSIONS:
+    heights = seeds.log_base + seeds.log_ratio
+    seeds = seeds[
+        np.argsort(-heights)[
+            : (heights >= heights.max() - tuning.FILLING_DEPTH * (work.dimension + 4)).sum()
+        ]
+    ]
+    # Climbers fill a dear, correlated mode too slowly, and leave it too narrow.
+    is_dear = work.cost > tuning.CHEAP_COST and work.dimension > tuning.FEW_DIMENSIONS
+    by_newton = is_dear and work.density.differentiable and not work.density.noisy
+    if work.dimension <= tuning.MOST_CLIMBING_DIMENSIONS and not by_newton:
         apart = _far_apart(seeds.points / scale, tuning.MOST_CLIMBED_MODES)
-        return [_filled_by_climbing(seeds.points[:, apart], scale, work, rng)]
+        return _filled_by_climbing(seeds.points[:, apart], scale, work, rng)
     if work.density.discrete.all():
         return []
-    seeds = seeds[np.argsort(-seeds.log_base - seeds.log_ratio)]
     starts = seeds.points[:, _far_apart(seeds.points / scale, tuning.MOST_NEWTON_MODES)]
     peaks = nearest_modes(starts, draws, work, settle=True)
     gaussians = zip(peaks.points.T, peaks.factors, strict=True)
     return [_filled_from_gaussian(*gaussian, is_stray, work, rng) for gaussian in gaussians]
 
 
-def _filled_by_climbing(seeds: Array, scale: Array, work: Work, rng: np.random.Generator) -> Mode:
+def _filled_by_climbing(
+    seeds: Array, scale: Array, work: Work, rng: np.random.Generator
+) -> list[Mode]:
     sweeps, modes = tuning.CLIMBING_SWEEPS // 2, seeds.shape[1]
     affordable = tuning.FILLING_COST / (sweeps * work.dimension * work.cost)
     count = int(np.clip(affordable, tuning.FEWEST_FILLING_POINTS, tuning.MOST_FILLING_POINTS))
+    count = max(count, modes * tuning.LEAST_FILLING_PER_DIMENSION * (work.dimension + 1))
     found = _climbed(
         seeds[:, np.arange(count) % modes], tuning.LOCAL_STEP * scale, sweeps, work, rng
     )
-    masses = [_most_log_mass(found[index::modes], work.density.discrete) for index in range(modes)]
-    return Mode(found, np.logaddexp.reduce(masses))
+    clouds = (found[index::modes] for index in range(modes))
+    return [Mode(cloud, most_log_mass(cloud, work.density.discrete)) for cloud in clouds]
 
 
-def _most_log_mass(mode: Particles, discrete: Array) -> float:
+def most_log_mass(mode: Particles, discrete: Array) -> float:
     """The mean log density plus the entropy, of which independent Gaussians have the most."""
     variances = mode.points.var(axis=1, ddof=1) + discrete / 12
     return (mode.log_base + mode.log_ratio).mean() + np.log(2 * np.pi * np.e * variances).sum() / 2

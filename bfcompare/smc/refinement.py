@@ -11,6 +11,7 @@ Cappé, O., Douc, R., Guillin, A., Marin, J.-M. and Robert, C. P. (2008). Adapti
 sampling in general mixture classes. Statistics and Computing, 18(4), 447-459.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,12 +80,12 @@ def refine(
     fewest: int,
     work: Work,
     rng: np.random.Generator,
-    mode_draws: Particles | None,
+    modes: Sequence[Particles],
     sample: Sample | None = None,
 ) -> tuple[Sampler, ImportanceSample]:
     """Take at least `fewest` weighted draws, and more until the goal is met or the budget spent.
 
-    Every proposal covers the `mode_draws`, which lie in modes that have been lost once already.
+    Every proposal covers the `modes`, which have been lost once already.
     The first is fitted to the `sample`, if there is a better one than the stage's own.
     Returns the last round's sampler, and the draws that count towards the estimate.
     """
@@ -94,8 +95,10 @@ def refine(
     pilot = min(max(int(tuning.PILOT_SHARE * fewest), tuning.FEWEST_PILOT_DRAWS), fewest)
     plan, total = _Round(pilot, block_size(fewest)), None
     while True:
-        sample = _including(adaptation.sample, mode_draws, rng)
-        proposal = fit_proposal(sample, work, rng, flexible=adaptation.flexible)
+        sample = _including(adaptation.sample, joined(modes) if modes else None, rng)
+        proposal = fit_proposal(
+            sample, work, rng, flexible=adaptation.flexible, modes=[x.points for x in modes]
+        )
         sampler = _sampler(proposal, adaptation, plan)
         latest = importance_sample(sampler, plan.count, plan.block_size, work, rng)
         total = combined(total, latest, _unreached(total, latest, sampler, work, rng))

@@ -21,6 +21,8 @@ def best_run(
     peaks: Array | None,
 ) -> Run:
     """A `neighbour` is from a similar density, and `posterior` draws are from this one."""
+    if work.density.foreign and not goal.generous:
+        work.least_cost = tuning.BLACK_BOX_COST
     smooth = has_gradients(work.density)
     large = smooth and work.dimension > tuning.MOST_TEMPERED_DIMENSIONS
     if large and (run := hamiltonian_run(work, goal, rng, posterior, peaks)):

@@ -265,6 +265,8 @@ BIN_PSEUDO_COUNT = 0.5
 HUB_STATISTIC = 16
 #: However large the sample, a smaller statistic than this for each point is not worth a warp.
 LEAST_HUB_SCORE = 0.004
+#: One rate for all is tried in at least this many dimensions, with this statistic for each point.
+FEWEST_SHARING_DIMENSIONS, LEAST_SHARED_SCORE = 5, 0.03
 #: A coordinate with this share of a hub's best score is scaled by it, so cannot be a hub too.
 SCALED_SCORE_SHARE = 0.25
 #: The statistic that lets a hub scale a coordinate. It is lower, as few pairs are left to test.
@@ -308,6 +310,8 @@ LEAST_DRAWS_COST, LEAST_DRAWS, LEAST_DRAWS_CAP, GENEROUS_DRAWS_CAP = 1e8, 4096, 
 MATCHED_COST = 5e8
 #: It is run at most this many times, each covering what the last was found to have missed.
 ATTEMPTS = 4
+#: The budget grows by this factor if the search leaves tempering far behind, as all starts again.
+OUTCLIMBED_BUDGET = 2.5
 #: A second tempering pass has at least the chains that this cost buys, and twice as many each time.
 SECOND_TEMPERING_COST = 2e6
 #: Chains that start from given draws, or from a mode, have this step until it adapts.
@@ -345,6 +349,10 @@ CLIMBING_STEP, LOCAL_STEP = 1 / 8, 1 / 64
 STEP_GROWTH, STEP_DECAY = 1.8, 0.6
 #: A missed mode is filled with as many points as this cost buys, within these bounds.
 FILLING_COST, FEWEST_FILLING_POINTS, MOST_FILLING_POINTS = 2e8, 64, 256
+#: Each mode has at least this many of them for each coordinate, so that they have a covariance.
+LEAST_FILLING_PER_DIMENSION = 4
+#: A mode is not filled if it is below the highest by this for each coordinate, and for four more.
+FILLING_DEPTH = 3.0
 #: In many dimensions it is filled from a Gaussian, with this many points for each coordinate.
 FILLING_POINTS_PER_DIMENSION = 16
 #: Points further apart than this share of the prior's width are taken for different modes.
@@ -355,7 +363,7 @@ DISTANT_COORDINATE, FEWEST_DISTANT_COORDINATES = 4.0, 3
 #: The most coordinates to swap at once: a group's mean, scale and a slope or two.
 MOST_SWAPPED_COORDINATES = 4
 #: The most modes to fill at once, by climbing and by Newton's method.
-MOST_CLIMBED_MODES, MOST_NEWTON_MODES = 16, 2
+MOST_CLIMBED_MODES, MOST_NEWTON_MODES = 16, 6
 #: The power of the prior in the climb to the likelihood's maximum. A false mode can hold a climber
 #: only if this is above about 2 / log(offset / noise), so it is safe for any offset that matters.
 WEAK_PRIOR_POWER = 0.01
@@ -518,3 +526,47 @@ PATIENCE, HOPELESS_SHARE = 1.2e10, 0.03
 FIRST_ROUND_COST = 2.2e10
 #: Fewer moves than this would hardly mend a round that failed without any.
 FEWEST_REMEDIAL_MOVES = 5
+
+# ---- Scans
+
+#: The first look along every coordinate has this many points each, if this cost buys them. With
+#: fewer than the last it could not tell a rugged coordinate.
+FIRST_SCAN_POINTS, FIRST_SCAN_COST, FEWEST_SCAN_POINTS = 512, 1e8, 48
+#: In more dimensions than this, scans would cost more than the estimate.
+MOST_SCANNED_DIMENSIONS = 24
+#: The most exchanges of components to try on the best point.
+MOST_SWAPS = 15
+#: A grid's range and spacing come from this many prior draws.
+SCAN_DRAWS = 2048
+#: A coordinate is rugged if it has this many peaks. Two or three are left to the mixture.
+FEWEST_RUGGED_PEAKS = 5
+#: Its grid grows by this factor until it has this many points for each peak, or one scan of every
+#: such coordinate would cost this.
+SCAN_GROWTH, POINTS_PER_PEAK, SCAN_COST = 4, 16, 1.5e9
+#: So many of a scan's peaks are climbed. Scans go on for up to so many sweeps if one gains this.
+CLIMBS_PER_SCAN, MOST_SCAN_SWEEPS, SCAN_GAIN = 8, 4, 3.0
+#: A profile is the mean over at most this many points, and is needed if its lesser peaks hold this.
+MOST_PROFILES, LEAST_RIVAL_SHARE = 24, 1e-4
+
+# ---- Warps: the turn, the comb and curves
+
+#: Two angles make a band if their sum or difference has less than this share of one's spread.
+BAND_SPREAD_RATIO = 0.5
+#: A sample counts as much as a scan when it has this many draws for each cell that matters, and
+#: never for more than this share.
+DRAWS_PER_CELL, MOST_COMB_TRUST = 30, 0.7
+#: The share of a comb that follows the prior, and that beyond each end of its grid.
+COMB_FLOOR, COMB_TAIL = 0.03, 0.001
+#: Curves are looked for in up to this many dimensions, as every pair is tested.
+MOST_STRAIGHTENED_DIMENSIONS = 40
+#: A curve must gain this, and this much more over the ESS, which noise could give.
+LEAST_CURVE_GAIN, CURVE_STATISTIC = 0.08, 20
+#: A spline with this many knots follows a parabola closely.
+CURVE_KNOTS = 7
+
+# ---- Many modes
+
+#: With at least this many components, a mixture is also started from this many scattered centres.
+MANY_COMPONENTS, SCATTERED_CENTRES = 4, 28
+#: When the user sets a target, a call of a black box counts as this dear, so that few are made.
+BLACK_BOX_COST = 1e6

@@ -14,12 +14,11 @@ Chopin, N. (2002). A sequential particle filter method for static models. Biomet
 import numpy as np
 
 from bfcompare.smc import tuning
-from bfcompare.smc.crossover import with_hybrids
 from bfcompare.smc.diagnostics import has_heavy_tail, overlooked, wall_share
 from bfcompare.smc.engine import Run
 from bfcompare.smc.importance import ImportanceSample, Sampler, block_size, importance_sample
 from bfcompare.smc.kernels import Particles
-from bfcompare.smc.mode_search import search_modes
+from bfcompare.smc.mode_search import other_modes
 from bfcompare.smc.proposal.fit import fit_proposal
 from bfcompare.smc.sample import Array, Sample
 from bfcompare.smc.work import Work
@@ -36,8 +35,7 @@ def warm_start(
     if not (found := _rounds(work, start, target, rng)):
         return None
     weighted, sampler = found
-    if climbers := search_modes(work, peaks, rng):
-        climbers = with_hybrids(climbers, weighted.kept, work)
+    climbers = other_modes(weighted.kept, work, peaks, rng)
     multimodal = isinstance(start, Run) and start.multimodal
     return unless_in_doubt(weighted, sampler, climbers, work, rng, multimodal=multimodal)
 

@@ -5,11 +5,11 @@ is cut up by its size, never by the number of cores. So a seed gives the same re
 """
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Protocol
 
@@ -52,12 +52,23 @@ class Density(Protocol):
         """Columns that each mark some coordinates whose signs might well be reversed together."""
 
     @property
+    def swaps(self) -> list[Array]:
+        """Orders of the coordinates under which it might well be the same."""
+
+    @property
+    def angles(self) -> Array:
+        """Which coordinates are the logits of places on a circle."""
+
+    @property
     def relaxed(self) -> "Density | None":
         """A density with the same base whose ratio rises towards where this one is not zero."""
 
     def __call__(self, points: Array) -> tuple[Array, Array]: ...
 
     def draw(self, count: int, rng: np.random.Generator) -> Array: ...
+
+    def in_order(self, points: Array) -> Array:
+        """The same points in the one labelling of its components that it keeps, if it keeps one."""
 
     def gradient(self, points: Array, base_power: float) -> Array:
         """Of ``ratio + base_power * base``."""
@@ -89,6 +100,10 @@ class Work:
     evaluations: int = 0
     #: Whether the density has been zero or undefined anywhere.
     met_a_wall: bool = False
+    #: The least that an evaluation counts for.
+    least_cost: float = 0.0
+    #: What scans have found along each coordinate that has many peaks.
+    profiles: Mapping[int, tuple[Array, Array]] = field(default_factory=dict)
 
     @property
     def dimension(self) -> int:
@@ -96,7 +111,7 @@ class Work:
 
     @property
     def cost(self) -> float:
-        return self.density.cost + self._by_dimension(tuning.POINT_COSTS)
+        return max(self.density.cost + self._by_dimension(tuning.POINT_COSTS), self.least_cost)
 
     @property
     def budget(self) -> int:

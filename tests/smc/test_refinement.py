@@ -12,7 +12,7 @@ def refined(toy, goal, start_temperature=1.0):
     rng = np.random.default_rng(0)
     stage = Stage(toy.exact_particles(2048, rng, start_temperature), 1.0, 2048)
     with np.errstate(all="ignore"):
-        return refine(stage, goal, 4096, work_on(toy), rng, None)[1]
+        return refine(stage, goal, 4096, work_on(toy), rng, ())[1]
 
 
 @pytest.mark.parametrize("target", [0.01, 0.001])

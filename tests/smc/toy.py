@@ -29,10 +29,18 @@ class Toy:
     foreign = False
     unimodal = True
     relaxed = None
+    swaps = ()
 
     @property
     def discrete(self):
         return np.zeros(self.dimension, dtype=bool)
+
+    @property
+    def angles(self):
+        return self.discrete
+
+    def in_order(self, points):
+        return points
 
     def __call__(self, points):
         ratio = _log_normal(points, self.observed, self.noise)

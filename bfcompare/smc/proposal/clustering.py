@@ -11,24 +11,32 @@ Dempster, A. P., Laird, N. M. and Rubin, D. B. (1977). Maximum likelihood from i
 the EM algorithm. Journal of the Royal Statistical Society B, 39(1), 1-38.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bfcompare.smc import tuning
 from bfcompare.smc.proposal.mixture import CENTRAL, Mixture, width_floors
-from bfcompare.smc.sample import LOG_NEGLIGIBLE, Array, Sample, moments
+from bfcompare.smc.sample import LOG_NEGLIGIBLE, Array, Sample, moments, resample
 
 #: A weight or a variance that is negligible in a standardised sample.
 _NEGLIGIBLE = 1e-12
 
 
-def fit_mixture(sample: Sample, rng: np.random.Generator, *, split: bool) -> Mixture:
+def fit_mixture(
+    sample: Sample, rng: np.random.Generator, *, split: bool, modes: Sequence[Array] = ()
+) -> Mixture:
     """Fit to a standardised sample. With `split`, try more than one component."""
     count = tuning.CLUSTERING_POINTS + tuning.CLUSTERING_POINTS_PER_DIMENSION * len(sample.points)
     subsample = sample.thinned(count, rng)
     shares = sample.weights[None]
-    if split and (clusters := _grown(subsample)):
+    clusters = _grown(subsample, rng) if split else None
+    if modes:
+        clusters = _with_modes(
+            clusters or _maximisation(subsample, subsample.weights[None]), modes, subsample
+        )
+    if clusters:
         shares = _expectation(clusters, sample)
         shares = shares[shares.sum(axis=1) > _NEGLIGIBLE]
         shares = np.vstack([shares, tuning.DEFENSIVE_WEIGHT * sample.weights])
@@ -76,7 +84,7 @@ def _with_tails(mixture: Mixture, sample: Sample) -> Mixture:
     return replace(mixture, width_weights=weights / weights.sum())
 
 
-def _grown(sample: Sample) -> Mixture | None:
+def _grown(sample: Sample, rng: np.random.Generator) -> Mixture | None:
     """Split every component in two for as long as that helps. None if the first split does not."""
     dimension, half = len(sample.points), len(sample.weights) // 2
     halves = ((sample.points[:, h], sample.weights[h]) for h in np.s_[:half, half:])
@@ -97,7 +105,35 @@ def _grown(sample: Sample) -> Mixture | None:
             break
         else:
             failures += 1
+    if best and len(best.weights) >= tuning.MANY_COMPONENTS:
+        # Cuts cannot take a lattice apart, as every half of it looks alike.
+        scattered = _settled(
+            train, _nearest_centres(train, int(min(most, tuning.SCATTERED_CENTRES)), rng)
+        )
+        if _score(scattered, test) > best_score + tuning.LEAST_SPLIT_GAIN:
+            return scattered
     return best
+
+
+def _nearest_centres(sample: Sample, count: int, rng: np.random.Generator) -> Array:
+    """Shares from the centres of k-means++ (Arthur and Vassilvitskii, 2007)."""
+    gaps, chances = [], sample.weights
+    for _ in range(count):
+        centre = sample.points[:, resample(chances, 1, rng)]
+        gaps.append(np.square(sample.points - centre).sum(axis=0))
+        chances = sample.weights * np.min(gaps, axis=0)
+    return sample.weights * (np.argmin(gaps, axis=0) == np.arange(count)[:, None])
+
+
+def _with_modes(mixture: Mixture, modes: Sequence[Array], sample: Sample) -> Mixture:
+    """Add a component for each cloud. No cut could find a narrow mode inside a wide one."""
+    means, covariances = zip(*(moments(x, np.ones(x.shape[1])) for x in modes), strict=True)
+    both = _mixture(
+        np.append(mixture.weights, np.full(len(modes), 1 / len(modes))),
+        np.vstack([mixture.means, means]),
+        np.vstack([mixture.factors @ mixture.factors.mT, covariances]),
+    )
+    return _settled(sample, _expectation(both, sample))
 
 
 def _most_components(ess: float, dimension: int) -> float:
@@ -109,6 +145,10 @@ def _most_components(ess: float, dimension: int) -> float:
 def _split(mixture: Mixture, sample: Sample) -> Mixture:
     """Cut every component in two, and let EM settle the pieces."""
     shares = np.vstack([_halves(sample.points, share) for share in _expectation(mixture, sample)])
+    return _settled(sample, shares)
+
+
+def _settled(sample: Sample, shares: Array) -> Mixture:
     mixture = _maximisation(sample, shares)
     for _ in range(tuning.SPLIT_EM_STEPS):
         mixture = _maximisation(sample, _expectation(mixture, sample))

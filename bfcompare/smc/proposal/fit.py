@@ -1,11 +1,13 @@
 """The proposal distribution: a Gaussian mixture in warped coordinates.
 
 Importance sampling needs a density that is close to the posterior, easy to draw from and known
-exactly. Invertible warps first remove what Gaussians fit badly: integers, funnels and skew. A
+exactly. Invertible warps first remove what Gaussians fit badly: integers, angles, needles,
+funnels, curves and skew. A
 mixture then fits what is left. A draw is a draw from the mixture with the warps undone, and its
 density is the mixture's times the warps' Jacobian.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +17,13 @@ from bfcompare.smc.proposal.clustering import fit_mixture
 from bfcompare.smc.proposal.mixture import Mixture
 from bfcompare.smc.proposal.warps import Warp
 from bfcompare.smc.proposal.warps.bend import fit_bend
+from bfcompare.smc.proposal.warps.comb import fit_comb
+from bfcompare.smc.proposal.warps.fitting import gaussian_entropy
 from bfcompare.smc.proposal.warps.lattice import Lattice, fit_lattice
 from bfcompare.smc.proposal.warps.standardise import Standardise, fit_standardise
+from bfcompare.smc.proposal.warps.straighten import fit_straighten
 from bfcompare.smc.proposal.warps.stretch import fit_stretch
+from bfcompare.smc.proposal.warps.turn import Turn, fit_turn
 from bfcompare.smc.sample import Array, Sample
 from bfcompare.smc.work import Work
 
@@ -45,6 +51,10 @@ class Proposal:
             total += log_jacobian
         return latent, total
 
+    def log_density(self, points: Array, rng: np.random.Generator) -> Array:
+        latent, log_jacobian = self.encode(points, rng)
+        return self.mixture.evaluate(latent)[0] + log_jacobian
+
     def widened(self) -> "Proposal":
         """The same, with every component a little wider."""
         dimension = max(self.mixture.dimension, tuning.LEAST_WIDENING_DIMENSION)
@@ -56,44 +66,100 @@ class Proposal:
     @property
     def is_plain(self) -> bool:
         """Whether it has nothing that only a flexible fit could give it."""
-        plain_warps = all(isinstance(warp, Standardise | Lattice) for warp in self.warps)
+        plain_warps = all(isinstance(warp, Standardise | Lattice | Turn) for warp in self.warps)
         return plain_warps and len(self.mixture.weights) == 1
 
 
 def fit_proposal(
-    sample: Sample, work: Work, rng: np.random.Generator, *, flexible: bool
+    sample: Sample,
+    work: Work,
+    rng: np.random.Generator,
+    *,
+    flexible: bool,
+    modes: Sequence[Array] = (),
 ) -> Proposal:
-    """A heavy-tailed Gaussian or, if `flexible`, as many warps and components as help."""
-    warps: list[Warp] = []
-    discrete = work.density.discrete
+    """A heavy-tailed Gaussian or, if `flexible`, as many warps and components as help.
+
+    Each of the `modes` is a cloud of points that gets a component of its own.
+    """
     sample = sample.condensed(rng)
+    start = _Fit((), sample, work, rng)
+    start = start.then(fit_lattice(start.sample, work.density.discrete))
+    start = start.then(fit_turn(start.sample, work.density.angles))
+    start = start.then(fit_comb(start.sample, work.profiles))
+    if not flexible:
+        return start.standardised().proposal(modes, split=False)
+    # A funnel can pass for a curve, and a curve for a funnel, so each gets a turn to go first.
+    options = [start.stretched()]
+    if curves := fit_straighten(start.subsample()):
+        options.append(start.then(curves).stretched())
+    best = min(options, key=lambda fit: fit.loss) if curves else options[0]
+    proposals = [
+        best.then(fit_bend(best.subsample(), work.density.discrete, work.map)).proposal(
+            modes, split=True
+        )
+    ]
+    if not modes:
+        return proposals[0]
+    # A warp that is fitted across separate modes can spoil each of them.
+    proposals.append(start.standardised().proposal(modes, split=True))
+    return max(
+        proposals, key=lambda proposal: proposal.log_density(sample.points, rng) @ sample.weights
+    )
 
-    def apply(warp: Warp | None) -> None:
-        nonlocal sample
-        if warp:
-            warps.append(warp)
-            sample = _warped(sample, warp, work, rng)
 
-    def subsample() -> Sample:
-        count = tuning.WARP_POINTS + tuning.WARP_POINTS_PER_DIMENSION * work.dimension
-        return sample.thinned(count, rng)
+@dataclass(frozen=True)
+class _Fit:
+    """Some warps, and the sample after them."""
 
-    apply(fit_lattice(sample, discrete))
-    if flexible:
-        apply(fit_stretch(subsample()))
-    apply(fit_standardise(sample))
-    if flexible:
-        apply(fit_bend(subsample(), discrete, work.map))
-    return Proposal(tuple(warps), fit_mixture(sample, rng, split=flexible))
+    warps: tuple[Warp, ...]
+    sample: Sample
+    work: Work
+    rng: np.random.Generator
+    #: The mean log Jacobian of the warps.
+    log_jacobian: float = 0.0
+
+    @property
+    def loss(self) -> float:
+        """The mean log density under the best Gaussian, negated and up to a constant."""
+        return gaussian_entropy(self.sample.points, self.sample.weights)[0] - self.log_jacobian
+
+    def then(self, warp: Warp | None) -> "_Fit":
+        if not warp:
+            return self
+        moved, log_jacobian = _warped(self.sample, warp, self.work, self.rng)
+        return replace(
+            self,
+            warps=(*self.warps, warp),
+            sample=moved,
+            log_jacobian=self.log_jacobian + log_jacobian,
+        )
+
+    def subsample(self) -> Sample:
+        count = tuning.WARP_POINTS + tuning.WARP_POINTS_PER_DIMENSION * self.work.dimension
+        return self.sample.thinned(count, self.rng)
+
+    def standardised(self) -> "_Fit":
+        return self.then(fit_standardise(self.sample))
+
+    def stretched(self) -> "_Fit":
+        return self.then(fit_stretch(self.subsample())).standardised()
+
+    def proposal(self, modes: Sequence[Array], *, split: bool) -> Proposal:
+        for warp in self.warps:
+            modes = [warp.forward(cloud, self.rng)[0] for cloud in modes]
+        return Proposal(self.warps, fit_mixture(self.sample, self.rng, split=split, modes=modes))
 
 
-def _warped(sample: Sample, warp: Warp, work: Work, rng: np.random.Generator) -> Sample:
-    if isinstance(warp, Lattice):  # it draws random numbers, so threads would change the result
-        return sample.moved_to(warp.forward(sample.points, rng)[0])
-    moved = np.empty_like(sample.points)
+def _warped(
+    sample: Sample, warp: Warp, work: Work, rng: np.random.Generator
+) -> tuple[Sample, float]:
+    """With the mean log Jacobian."""
+    moved, log_jacobians = np.empty_like(sample.points), np.empty_like(sample.weights)
 
     def move(piece: slice) -> None:
-        moved[:, piece] = warp.forward(sample.points[:, piece], rng)[0]
+        moved[:, piece], log_jacobians[piece] = warp.forward(sample.points[:, piece], rng)
 
-    list(work.map(move, sample.pieces()))
-    return sample.moved_to(moved)
+    # A lattice draws random numbers, so threads would change the result.
+    list(work.map(move, [np.s_[:]] if isinstance(warp, Lattice) else sample.pieces()))
+    return sample.moved_to(moved), float(log_jacobians @ sample.weights)

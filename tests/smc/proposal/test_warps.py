@@ -7,9 +7,12 @@ from toy import assert_mean, lopsided_mixture
 
 from bfcompare.smc.proposal.fit import Proposal
 from bfcompare.smc.proposal.warps.bend import Bend, fit_bend
+from bfcompare.smc.proposal.warps.comb import Comb
 from bfcompare.smc.proposal.warps.lattice import fit_lattice
 from bfcompare.smc.proposal.warps.standardise import Standardise
+from bfcompare.smc.proposal.warps.straighten import Curve, Straighten
 from bfcompare.smc.proposal.warps.stretch import Stretch, fit_stretch
+from bfcompare.smc.proposal.warps.turn import Turn
 from bfcompare.smc.sample import evenly_weighted
 
 
@@ -18,12 +21,22 @@ def column(*values):
 
 
 STANDARDISE = Standardise(column(1, -2, 0), column(0.5, 3, 2))
-STRETCH = Stretch(np.array([0]), column(0.3), column(0, -0.5, 0.8), column(0, -0.4, -9))
+STRETCH = Stretch(
+    np.array([0]), column(0.3), column(0, -0.5, 0.8), column(0, 0, 1), column(0, -0.4, -9)
+)
+KNOTS = np.array([-2.0, -1, 0.5, 3])
+CURVES = (
+    Curve(1, 0, KNOTS, np.array([0.3, -0.2, 0.1])),
+    Curve(2, 1, KNOTS, np.array([1, 0.4, -0.3])),
+)
 BEND = Bend(np.array([0, 2]), column(0.4, -0.7), column(0.6, 1.3))
 WARPS = {
     "standardise": (STANDARDISE,),
     "stretch": (STRETCH,),
     "bend": (BEND,),
+    "turn": (Turn(np.array([0, 2]), np.array([[1.0, 0], [-1, 1]]), column(0.3, 0.1)),),
+    "comb": (Comb({1: (KNOTS, np.array([-3, -0.2, 0, 1]))}),),
+    "straighten": (Straighten(CURVES),),
     "all": (STRETCH, STANDARDISE, BEND),
 }
 

@@ -7,7 +7,6 @@ left alone, so the map is easy to invert and its Jacobian is triangular.
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -52,31 +51,61 @@ def fit_stretch(sample: Sample) -> Stretch | None:
     hubs = _hubs(scores, sample.ess)
     free = scores[:, hubs] > tuning.RATE_STATISTIC / sample.ess
     free[hubs] = False
-    if not free.any():
-        return None
-    # The optimiser works in units of each rate's information, which makes its problem round.
-    levels, units = standard[hubs], information[:, hubs][free] ** -0.5
+    options = []
+    if free.any():
+        # The optimiser works in units of each rate's information, which makes its problem round.
+        basis = np.zeros((*free.shape, free.sum()))
+        basis[free] = np.diag(information[:, hubs][free] ** -0.5)
+        # A non-centred effect closes on zero, and the mean of a few groups on a point in its bulk.
+        is_off_zero = (np.abs(mean) > spread)[free.any(axis=1)].any()
+        options += [(hubs, basis, origins) for origins in [0 * mean, mean][: 1 + is_off_zero]]
+    if (hub := _shared_hub(standard, weights, sample.ess)) is not None:
+        others = np.arange(len(x)) != hub
+        options.append(([hub], others[:, None, None] / np.sqrt(2 * others.sum()), mean))
+    fits = filter(None, (_fitted(sample, mean, spread, *option) for option in options))
+    return min(fits, key=lambda fit: fit[0], default=(0, None))[1]
 
-    def rates(parameters: Array) -> Array:
-        full = np.zeros(free.shape)
-        full[free] = parameters * units
-        return full
 
-    def objective(origins: Array, parameters: Array) -> tuple[float, Array]:
+def _fitted(
+    sample: Sample, mean: Array, spread: Array, hubs: list[int], basis: Array, origins: Array
+) -> tuple[float, Stretch] | None:
+    """The best stretch whose rates are ``basis @ parameters``, after its loss."""
+    x, weights = sample.points, sample.weights
+    levels, offsets = ((x - mean) / spread)[hubs], (x - origins) / spread
+
+    def objective(parameters: Array) -> tuple[float, Array]:
         # The hubs have mean zero, so the mean log Jacobian is zero too, and is left out.
-        log_scale = (rates(parameters) @ levels).clip(-_LARGEST_LOG_SCALE, _LARGEST_LOG_SCALE)
-        y = (x - origins) / spread * np.exp(log_scale)
+        y = offsets * np.exp(
+            (basis @ parameters @ levels).clip(-_LARGEST_LOG_SCALE, _LARGEST_LOG_SCALE)
+        )
         entropy, gradient = gaussian_entropy(y, weights)
-        return entropy, ((gradient * y * weights) @ levels.T)[free] * units
+        return entropy, np.tensordot((gradient * y * weights) @ levels.T, basis)
 
-    # A non-centred effect closes on zero, and the mean of a few groups on a point within its bulk.
-    options = [0 * mean, mean] if (np.abs(mean) > spread)[free.any(axis=1)].any() else [0 * mean]
-    fits = [(at, minimised(partial(objective, at), len(units), sample.ess)) for at in options]
-    if not (found := [(at, best) for at, best in fits if best is not None]):
+    if (best := minimised(objective, basis.shape[-1], sample.ess)) is None:
         return None
-    origins, best = min(found, key=lambda fit: objective(*fit)[0]) if found[1:] else found[0]
-    floors = (rates(best) @ levels).min(axis=1, keepdims=True)
-    return Stretch(np.array(hubs), mean[hubs], rates(best) / spread[hubs].T, origins, floors)
+    rates = basis @ best
+    stretch = Stretch(
+        np.array(hubs),
+        mean[hubs],
+        rates / spread[hubs].T,
+        origins,
+        (rates @ levels).min(axis=1, keepdims=True),
+    )
+    return objective(best)[0] + len(best) / sample.ess, stretch
+
+
+def _shared_hub(standard: Array, weights: Array, ess: float) -> int | None:
+    """A coordinate that scales all the others alike. Correlation hides it from each test."""
+    if len(standard) < tuning.FEWEST_SHARING_DIMENSIONS:
+        return None
+    by_log_scale = gaussian_entropy(standard, weights)[1] * standard - 1
+    terms = (by_log_scale.sum(axis=0) - by_log_scale) * standard
+    scores = np.square(terms @ weights) / (np.square(terms) @ weights + LEAST_INFORMATION)
+    return (
+        int(scores.argmax())
+        if scores.max() > max(tuning.HUB_STATISTIC / ess, tuning.LEAST_SHARED_SCORE)
+        else None
+    )
 
 
 def _score_tests(standard: Array, weights: Array) -> tuple[Array, Array]:

@@ -1,0 +1,125 @@
+"""Scan along single coordinates, for needles that have no slope leading to them.
+
+An unknown period, or the position of a line, makes a density that is rugged in that coordinate
+alone. A grid along it, with the others held, finds every peak, as a periodogram does. If that finds
+a higher point, the scans start again from there, which adds components one at a time.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bfcompare.smc import tuning
+from bfcompare.smc.kernels import Particles, joined
+from bfcompare.smc.optimisation import heights_at
+from bfcompare.smc.proposal.warps.comb import Profile
+from bfcompare.smc.sample import Array, normalised
+from bfcompare.smc.work import Work
+
+#: The prior's quantiles, between which a grid is even.
+_LEVELS = np.linspace(0, 1, 33)
+#: A rise smaller than this is rounding.
+_FLAT = 1e-6
+
+
+def rugged_grids(base: Array, work: Work, rng: np.random.Generator) -> dict[int, Array]:
+    """For each coordinate with many peaks, a grid that resolves them, as far as can be afforded."""
+    rows = np.flatnonzero(~work.density.discrete).tolist()
+    count = int(
+        min(tuning.FIRST_SCAN_COST / (work.cost * max(len(rows), 1)), tuning.FIRST_SCAN_POINTS)
+    )
+    if count < tuning.FEWEST_SCAN_POINTS or work.density.noisy or not len(rows):
+        return {}
+    quantiles = np.quantile(work.density.draw(tuning.SCAN_DRAWS, rng), _LEVELS, axis=1).T
+
+    def grid(row: int, size: int) -> Array:
+        return np.unique(np.interp(np.linspace(0, 1, size), _LEVELS, quantiles[row]))
+
+    def peaks(row: int, size: int) -> int:
+        return len(_peaks(_heights(_along(base, row, grid(row, size)), work)))
+
+    sizes = {row: count for row in rows if peaks(row, count) >= tuning.FEWEST_RUGGED_PEAKS}
+    most = work.multiple * tuning.SCAN_COST / (work.cost * max(len(sizes), 1))
+    for row in sizes:
+        while (
+            sizes[row] * tuning.SCAN_GROWTH < most
+            and peaks(row, sizes[row]) > sizes[row] / tuning.POINTS_PER_PEAK
+        ):
+            sizes[row] *= tuning.SCAN_GROWTH
+    return {row: grid(row, size) for row, size in sizes.items()}
+
+
+def needles(
+    start: Particles,
+    grids: dict[int, Array],
+    climb: Callable[[Array], Particles],
+    work: Work,
+    rng: np.random.Generator,
+) -> Particles:
+    """Climb from the best peaks along each grid in turn, until no scan finds a higher point."""
+    found, best, idle = [start], start, 0
+    for row in list(grids) * tuning.MOST_SCAN_SWEEPS:
+        points = _along(best.points, row, grids[row])
+        starts = [points[:, _highest_peaks(_heights(points, work))]]
+        if work.density.angles.any():
+            # A component's phase suits only its present period, so phases are redrawn as well.
+            redrawn = work.density.angles[:, None] & (rng.random(points.shape) < 0.5)
+            points = np.where(redrawn, rng.logistic(size=points.shape), points)
+            starts.append(points[:, _highest_peaks(_heights(points, work))])
+        found.append(ends := climb(work.density.in_order(np.hstack(starts))))
+        heights, top = ends.log_base + ends.log_ratio, (best.log_base + best.log_ratio)[0]
+        if heights.max() > top + tuning.SCAN_GAIN:
+            best, idle = ends[heights.argmax(keepdims=True)], 0
+        if (idle := idle + 1) >= len(grids):
+            break
+    return joined(found)
+
+
+def profiles(bases: Array, grids: dict[int, Array], work: Work) -> dict[int, Profile]:
+    """The mean of each coordinate's distribution, given the others at some of these points.
+
+    It is left out if one peak has nearly all of it, as a Gaussian fits that better.
+    """
+    affordable = tuning.SCAN_COST / (work.cost * sum(map(len, grids.values())))
+    columns = np.linspace(
+        0, bases.shape[1] - 1, int(np.clip(affordable, 1, tuning.MOST_PROFILES))
+    ).astype(int)
+    masses = {row: np.zeros(len(grid) - 1) for row, grid in grids.items()}
+    for base in bases.T[columns, :, None]:
+        for row, grid in grids.items():
+            points = work.density.in_order(_along(base, row, grid))
+            weights = np.nan_to_num(normalised(_heights(points, work) + np.log(np.gradient(grid))))
+            # Putting labels in order can move the scanned value to another row.
+            for own, edges in grids.items():
+                moved = points[own] == grid
+                masses[own] += np.bincount(
+                    edges[1:-1].searchsorted(grid[moved]), weights[moved], len(edges) - 1
+                )
+    smooth = {row: np.convolve(x, [1, 3, 3, 1], "full")[2:-1] for row, x in masses.items()}
+    return {row: (grids[row], x / x.sum()) for row, x in smooth.items() if _has_rivals(x)}
+
+
+def _has_rivals(masses: Array) -> bool:
+    valleys = np.flatnonzero(np.diff(np.sign(np.diff(masses))) > 0) + 1
+    by_peak = np.add.reduceat(masses, np.append(0, valleys))
+    return bool(by_peak.max() < (1 - tuning.LEAST_RIVAL_SHARE) * by_peak.sum())
+
+
+def _along(base: Array, row: int, grid: Array) -> Array:
+    points = np.repeat(base, len(grid), axis=1)
+    points[row] = grid
+    return points
+
+
+def _heights(points: Array, work: Work) -> Array:
+    return heights_at(work.density.in_order(points), 1.0, work)
+
+
+def _peaks(heights: Array) -> Array:
+    middle = heights[1:-1] - _FLAT
+    return 1 + np.flatnonzero((middle > heights[:-2]) & (middle > heights[2:]))
+
+
+def _highest_peaks(heights: Array) -> Array:
+    peaks = np.append(_peaks(heights), heights.argmax())
+    return np.unique(peaks[np.argsort(-heights[peaks])[: tuning.CLIMBS_PER_SCAN]])
