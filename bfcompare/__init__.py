@@ -21,6 +21,7 @@ from bfcompare.results.ratios import BayesFactor, Ratio
 from bfcompare.results.validation import Validation
 from bfcompare.workflow.calibration import Calibration, calibrate
 from bfcompare.workflow.design import Design, design
+from bfcompare.workflow.replication import replication
 from bfcompare.workflow.sensitivity import Sensitivity, sensitivity
 from bfcompare.workflow.sequential import Sequential, sequential
 from bfcompare.workflow.subsets import Subsets, subsets
@@ -53,6 +54,7 @@ __all__ = [
     "explain",
     "families",
     "load",
+    "replication",
     "restrict",
     "savage_dickey",
     "sensitivity",

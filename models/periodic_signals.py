@@ -1,4 +1,4 @@
-"""How many periodic signals does a simulated, unevenly sampled series hold? It was made with two."""
+"""How many periodic signals does a simulated, unevenly sampled series hold? It has two."""
 
 import numpy as np
 import pymc as pm
@@ -13,7 +13,7 @@ SERIES = (
 
 
 def signals(count):
-    """Each has a period that is uniform in its log, and normal amplitudes of a sine and a cosine."""
+    """Each has a period that is uniform in its log, and a normal amplitude of sine and cosine."""
     with pm.Model() as model:
         mean = 0
         if count:

@@ -256,6 +256,8 @@ def exact_log_z(hypothesis: Hypothesis) -> tuple[float | None, str]:
     """The value that it was given, or else its closed form; or None, and why there is none."""
     if hypothesis.exact_log_z is not None:
         return hypothesis.exact_log_z, ""
+    if hypothesis.source and hypothesis.source.relative:
+        return None, "its family has none for this prior or restriction"
     try:
         return solve(hypothesis).log_z, ""
     except NotConjugate as reason:

@@ -46,7 +46,7 @@ def fixed_g(unexplained: Array, rows: int, columns: Array, log_g: Array | float)
 
 def mixed_g(unexplained: Array, rows: int, columns: Array, shape: float, scale: float) -> Array:
     """As `fixed_g`, averaged over ``g ~ InverseGamma(shape, scale)``, for many models at once."""
-    prior, sizes = _GPrior.of(shape, scale), np.maximum(columns, 1)
+    prior, sizes = GPrior.of(shape, scale), np.maximum(columns, 1)
     # The likelihood is falling at its final rate once g is well past this.
     log_turn = np.log((rows - 1) / (sizes * unexplained))
     low, high = prior.lowest(sizes), prior.highest(sizes, log_turn, rows)
@@ -72,7 +72,7 @@ def anova(
     terms = sorted(zip(map(_full_rank, blocks), priors, strict=True), key=lambda t: -len(t[0].T))
     if not (terms := [term for term in terms if term[0].size]):  # empty cells can leave nothing
         return 0.0
-    design, gs = np.hstack([t[0] for t in terms]), [_GPrior.of(*t[1]) for t in terms]
+    design, gs = np.hstack([t[0] for t in terms]), [GPrior.of(*t[1]) for t in terms]
     sizes, rows = np.array([len(t[0].T) for t in terms]), df + len(effects) + 1
     factor = _triangular(design, effects, df)
 
@@ -133,14 +133,14 @@ def unexplained_by_subset(
 
 
 @dataclass(frozen=True)
-class _GPrior:
+class GPrior:
     """An inverse gamma prior, and grids of offsets from the `mode` of its log g."""
 
     shape: float
     mode: float
 
     @classmethod
-    def of(cls, shape: float, scale: float) -> "_GPrior":
+    def of(cls, shape: float, scale: float) -> "GPrior":
         return cls(min(shape, _LARGEST_SHAPE), np.log(scale) - np.log(shape))
 
     @property
@@ -174,7 +174,7 @@ class _GPrior:
 
 
 def _log_margins(
-    factor: Array, sizes: Array, rows: int, priors: Sequence[_GPrior], offsets: Sequence[Array]
+    factor: Array, sizes: Array, rows: int, priors: Sequence[GPrior], offsets: Sequence[Array]
 ) -> list[Array]:
     """For each term, the log of the integrand summed over the grid of all the other terms."""
     counts, terms = list(map(len, offsets)), range(len(sizes))
@@ -194,7 +194,7 @@ def _log_margins(
 
 
 def _log_integrand(
-    factor: Array, sizes: Array, rows: int, priors: Sequence[_GPrior], offsets: Sequence[Array]
+    factor: Array, sizes: Array, rows: int, priors: Sequence[GPrior], offsets: Sequence[Array]
 ) -> Array:
     """The Bayes factor given each g times their prior, with an axis for each term.
 

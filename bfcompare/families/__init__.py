@@ -9,24 +9,32 @@ priors that it recognises; any other goes to SMC.
 from bfcompare.families._anova import anova
 from bfcompare.families._contingency import contingency
 from bfcompare.families._correlation import correlation
+from bfcompare.families._informative import informative
+from bfcompare.families._linear_model import linear_model
 from bfcompare.families._markov_order import markov_order
+from bfcompare.families._meta_analysis import meta_analysis
 from bfcompare.families._multinomial import multinomial
 from bfcompare.families._normal_mean import normal_mean
 from bfcompare.families._poisson_rates import poisson_rates
 from bfcompare.families._proportion import proportion
 from bfcompare.families._regression import regression
+from bfcompare.families._repeated_measures import repeated_measures
 from bfcompare.families._t_test import t_test, t_test_from_stats
 
 __all__ = [
     "anova",
     "contingency",
     "correlation",
+    "informative",
+    "linear_model",
     "markov_order",
+    "meta_analysis",
     "multinomial",
     "normal_mean",
     "poisson_rates",
     "proportion",
     "regression",
+    "repeated_measures",
     "t_test",
     "t_test_from_stats",
 ]

@@ -1,7 +1,7 @@
 """The result of weighing hypotheses: Bayes factors, posterior probabilities and decisions."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -24,6 +24,9 @@ from bfcompare.results.statements import Statements
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+type Names = str | Sequence[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,25 +90,25 @@ class Comparison(Displayed):
         """For each hypothesis that is not reliable, the gravest reason."""
         return self._problems(*self)
 
-    def bayes_factor(self, hypothesis: str, /, over: str) -> BayesFactor:
-        """How many times more probable the data are under `hypothesis` than under `over`."""
-        names = hypothesis, over
+    def bayes_factor(self, hypothesis: Names, /, over: Names) -> BayesFactor:
+        """How many times more probable the data are under `hypothesis` than under `over`.
+
+        Either may be a list of hypotheses, which are weighted by their prior probabilities.
+        """
         return BayesFactor(
-            "Bayes factor for", *self._log_ratio(*names), names, self._problems(*names)
+            "Bayes factor for", *self._log_ratio(hypothesis, over), *self._about(hypothesis, over)
         )
 
-    def prior_odds(self, hypothesis: str, /, over: str) -> Ratio:
-        """The prior probability of `hypothesis` divided by that of `over`."""
-        return Ratio(
-            "Prior odds of", self._log_prior_odds(hypothesis, over), 0.0, (hypothesis, over)
-        )
+    def prior_odds(self, hypothesis: Names, /, over: Names) -> Ratio:
+        """The prior probability of `hypothesis` divided by that of `over`. Either may be a list."""
+        names, _ = self._about(hypothesis, over)
+        return Ratio("Prior odds of", self._log_prior_odds(hypothesis, over), 0.0, names)
 
-    def posterior_odds(self, hypothesis: str, /, over: str) -> Ratio:
+    def posterior_odds(self, hypothesis: Names, /, over: Names) -> Ratio:
         """The prior odds times the Bayes factor."""
-        names = hypothesis, over
-        log, mcse = self._log_ratio(*names)
-        log += self._log_prior_odds(*names)
-        return Ratio("Posterior odds of", log, mcse, names, self._problems(*names))
+        log, mcse = self._log_ratio(hypothesis, over)
+        log += self._log_prior_odds(hypothesis, over)
+        return Ratio("Posterior odds of", log, mcse, *self._about(hypothesis, over))
 
     @property
     def prior_probs(self) -> pd.Series:
@@ -145,13 +148,22 @@ class Comparison(Displayed):
 
         The hypothesis with no terms is ``"null"``. Names that are not sums of terms are refused.
         """
-        members = probabilities.members_by_term(list(self))
-        table = self._table
+        return self._inclusion(probabilities.members_by_term(list(self)), None)
+
+    @property
+    def matched_inclusion(self) -> pd.DataFrame:
+        """As `inclusion`, but only across pairs of hypotheses that differ in that term alone.
+
+        So a main effect gets no credit for its interactions, nor an interaction for its parts.
+        """
+        return self._inclusion(*probabilities.matched_by_term(list(self)))
+
+    def _inclusion(
+        self, having: Mapping[str, Any], lacking: Mapping[str, Any] | None
+    ) -> pd.DataFrame:
+        log_z, mcse, priors = self._table[["log_z", "mcse", "prior_prob"]].to_numpy().T
         with np.errstate(divide="ignore"):
-            log_prior = np.log(table["prior_prob"].to_numpy())
-        found = probabilities.inclusion(
-            table["log_z"].to_numpy(), table["mcse"].to_numpy(), log_prior, members
-        )
+            found = probabilities.inclusion(log_z, mcse, np.log(priors), having, lacking)
         return found.assign(reliable=self.reliable)
 
     def prior_needed(self, hypothesis: str, posterior: float = 0.95) -> float:
@@ -168,6 +180,7 @@ class Comparison(Displayed):
         variable: str,
         fixed: Mapping[str, Any] | float | None = None,
         *,
+        among: Sequence[str] | None = None,
         random_seed: Seed = None,
     ) -> xr.DataTree:
         """Draws of a variable, averaged over the hypotheses by their posterior probabilities.
@@ -177,11 +190,15 @@ class Comparison(Displayed):
         variable : str
         fixed : float or mapping, optional
             Its value in the hypotheses that do not have it: one for all, or one for each by name.
+        among : sequence of str, optional
+            The hypotheses to average over; by default all.
         random_seed : int, optional
             By default the comparison's own.
         """
         rng = generator(self.seed if random_seed is None else random_seed)
-        return averaging.posterior(self.evidences, self.posterior_probs, variable, fixed, rng)
+        _, shares = self._pooled(list(self) if among is None else among)
+        chosen = {name: self[name] for name in shares}
+        return averaging.posterior(chosen, pd.Series(shares), variable, fixed, rng)
 
     def average_predictions(self, *, random_seed: Seed = None) -> xr.DataTree:
         """Posterior predictive draws, mixed by the hypotheses' posterior probabilities."""
@@ -239,16 +256,44 @@ class Comparison(Displayed):
             [self[o].log_z for o in others], b=weights / weights.sum()
         )
 
-    def _log_ratio(self, a: str, b: str) -> tuple[float, float]:
-        first, second = self[a], self[b]
-        if first.log_z == second.log_z == -math.inf:
-            raise ModelError(f'The data are impossible under both "{a}" and "{b}".')
-        return first.log_z - second.log_z, 0.0 if a == b else math.hypot(first.mcse, second.mcse)
+    def _members(self, names: Names) -> list[str]:
+        if not (members := [names] if isinstance(names, str) else list(dict.fromkeys(names))):
+            raise ModelError("A set of hypotheses is empty. Name at least one.")
+        for name in members:
+            self[name]  # refuses an unknown name
+        return members
 
-    def _log_prior_odds(self, a: str, b: str) -> float:
-        self[a], self[b]  # refuses an unknown name
+    def _about(self, *sides: Names) -> tuple[tuple[str, str], tuple[str, ...]]:
+        """What the two sides of a ratio are called, and their problems."""
+        a, b = map(self._members, sides)
+        return ('" or "'.join(a), '" or "'.join(b)), self._problems(*a, *b)
+
+    def _pooled(self, names: Names) -> tuple[float, dict[str, float]]:
+        """The log Z of a set of hypotheses, and each one's share in it."""
+        if len(members := self._members(names)) == 1:
+            return self[members[0]].log_z, {members[0]: 1.0}
+        if not (weights := np.array([self.priors[name] for name in members])).any():
+            raise ModelError(
+                f"{members} have no prior probability to weigh them by. Give them some."
+            )
+        with np.errstate(divide="ignore"):
+            logs = np.log(weights / weights.sum()) + [self[name].log_z for name in members]
+        log, shares = probabilities.shares_within(logs, np.ones(len(logs), dtype=bool))
+        return log, dict(zip(members, shares, strict=True))
+
+    def _log_ratio(self, a: Names, b: Names) -> tuple[float, float]:
+        (top, above), (bottom, below) = self._pooled(a), self._pooled(b)
+        if top == bottom == -math.inf:
+            raise ModelError(
+                'The data are impossible under both "{}" and "{}".'.format(*self._about(a, b)[0])
+            )
+        slopes = {name: above.get(name, 0) - below.get(name, 0) for name in above | below}
+        return top - bottom, math.hypot(*(x * self[name].mcse for name, x in slopes.items() if x))
+
+    def _log_prior_odds(self, a: Names, b: Names) -> float:
+        top, bottom = (sum(self.priors[name] for name in self._members(x)) for x in (a, b))
         with np.errstate(divide="ignore", invalid="ignore"):
-            return float(np.log(self.priors[a]) - np.log(self.priors[b]))
+            return float(np.log(top) - np.log(bottom))
 
     def _problems(self, *names: str) -> tuple[str, ...]:
         return tuple(f'"{n}": {p}' for n in dict.fromkeys(names) for p in self[n].problems[:1])

@@ -43,16 +43,21 @@ def shares_within(log_joint: Array, members: Array) -> tuple[float, Array]:
 
 
 def inclusion(
-    log_z: Array, mcse: Array, log_prior: Array, members: Mapping[str, Array]
+    log_z: Array,
+    mcse: Array,
+    log_prior: Array,
+    members: Mapping[str, Array],
+    rivals: Mapping[str, Array] | None = None,
 ) -> pd.DataFrame:
-    """For each term, the hypotheses that have it against those that do not."""
+    """For each term, the hypotheses that have it against its `rivals`, or all the others."""
     rows, log_joint, errors = {}, log_prior + log_z, unknown_as_nan(mcse)
     for term, inside in members.items():
-        prior_log_odds = shares_within(log_prior, inside)[0] - shares_within(log_prior, ~inside)[0]
+        outside = ~inside if rivals is None else rivals[term]
+        prior_log_odds = shares_within(log_prior, inside)[0] - shares_within(log_prior, outside)[0]
         top, with_it = shares_within(log_joint, inside)
-        bottom, without = shares_within(log_joint, ~inside)
+        bottom, without = shares_within(log_joint, outside)
         error = np.linalg.norm(
-            np.concatenate([with_it * errors[inside], without * errors[~inside]])
+            np.concatenate([with_it * errors[inside], without * errors[outside]])
         )
         log_odds = top - bottom
         log_factor = log_odds - prior_log_odds if np.isfinite(prior_log_odds) else np.nan
@@ -97,3 +102,15 @@ def members_by_term(names: Sequence[str]) -> dict[str, Array]:
             "of a regression use bf.subsets."
         )
     return members
+
+
+def matched_by_term(names: Sequence[str]) -> tuple[dict[str, Array], dict[str, Array]]:
+    """For each term, the hypotheses with it and those without it that are otherwise the same."""
+    sums, terms = [frozenset(terms_named(name)) for name in names], members_by_term(names)
+    having = {
+        term: np.array([term in own and own - {term} in sums for own in sums]) for term in terms
+    }
+    lacking = {
+        term: np.array([term not in own and own | {term} in sums for own in sums]) for term in terms
+    }
+    return having, lacking

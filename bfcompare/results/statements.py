@@ -6,7 +6,7 @@ from functools import cached_property
 import pymc as pm
 
 from bfcompare.errors import ModelError
-from bfcompare.model.hypothesis import Hypothesis, naming
+from bfcompare.model.hypothesis import SCALE_LATENTS, Hypothesis, naming
 from bfcompare.model.printing import describe, observed
 from bfcompare.model.refusals import potential_roles
 from bfcompare.results.pickling import Cloudpickled
@@ -55,7 +55,7 @@ class Statements(Cloudpickled):
             + " but ".join(f'{text} in "{name}"' for text, name in texts.items())
             + "."
             for variable, texts in priors.items()
-            if len(texts) > 1
+            if len(texts) > 1 and variable not in SCALE_LATENTS
         )
 
 

@@ -40,6 +40,29 @@ def first(data: Any, count: int) -> Any:
     return each_group(data, lambda group: getattr(group, "iloc", group)[:count])
 
 
+def joined(before: Any, after: Any) -> Any:
+    """The rows of both, group by group."""
+    if isinstance(before, Mapping) and isinstance(after, Mapping) and before.keys() == after.keys():
+        return {name: _stacked(group, after[name]) for name, group in before.items()}
+    if _is_grouped(before) and _is_grouped(after) and len(before) == len(after):
+        return type(before)(map(_stacked, before, after))
+    return _stacked(before, after)
+
+
+def _stacked(before: Any, after: Any) -> Any:
+    if (
+        any(isinstance(x, Mapping) or _is_grouped(x) or not np.ndim(x) for x in (before, after))
+        or np.shape(before)[1:] != np.shape(after)[1:]
+        or set(getattr(before, "columns", ())) != set(getattr(after, "columns", ()))
+    ):
+        raise ModelError(
+            "The two sets of data must be rows in the same form, with the same groups or columns."
+        )
+    if isinstance(before, pd.Series | pd.DataFrame):
+        return pd.concat([before, type(before)(after)], ignore_index=True)
+    return np.concatenate([before, after]) if isinstance(before, np.ndarray) else [*before, *after]
+
+
 def require_builder(build: Any) -> None:
     require_callable(build, "The builder must be a function of one argument, the data", None)
 

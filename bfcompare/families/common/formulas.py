@@ -58,7 +58,7 @@ def parse(formula: str, data: Any, also: Sequence[str] = ()) -> tuple[Any, pd.Da
         available = formulaic_context([c for c in table if c not in response])
         parsed = formulaic.Formula.from_spec(formula, context=available)
     except formulaic.errors.FormulaicError as error:
-        reason = str(error).splitlines()[0] + " For group effects, use anova's random=." * (
+        reason = str(error).splitlines()[0] + " For group effects, use linear_model." * (
             "|" in formula
         )
         raise ModelError(f'The formula "{formula}" could not be read: {reason}') from None
@@ -121,7 +121,7 @@ def _mentioned(table: pd.DataFrame, code: Sequence[str]) -> list[str]:
     return [name for name in names if re.search(rf"(?<![\w.]){re.escape(name)}{ending}", text)]
 
 
-def _require_no_numbers_in_disguise(table: pd.DataFrame, columns: Iterable[str]) -> None:
+def require_no_numbers_in_disguise(table: pd.DataFrame, columns: Iterable[str]) -> None:
     """Text becomes a factor, which is seldom what is meant by numbers or dates."""
     for name in columns:
         column = table[name]
@@ -176,7 +176,7 @@ def response_of(parsed: Any, table: pd.DataFrame) -> Array:
 def read_predictors(formula: str, data: Any) -> Predictors:
     parsed, table = parse(formula, data)
     terms, matrix = terms_of(parsed), evaluate(parsed.rhs, table)
-    _require_no_numbers_in_disguise(pd.DataFrame(data), set(table) & set().union(*terms.values()))
+    require_no_numbers_in_disguise(pd.DataFrame(data), set(table) & set().union(*terms.values()))
     if not terms:
         raise ModelError(f'The formula "{formula}" has no predictors. Add at least one.')
     spans = list(matrix.model_spec.term_indices.values())[1:]
@@ -184,13 +184,13 @@ def read_predictors(formula: str, data: Any) -> Predictors:
     names = list(map(str, matrix.columns[1:]))
     values = np.column_stack([numbers(f'"{name}"', matrix[name]) for name in names])
     means = values.mean(axis=0)
-    _require_independent(values - means, names)
+    require_independent(values - means, names)
     return Predictors(
         str(parsed.lhs), response_of(parsed, table), terms, values - means, names, owners, means
     )
 
 
-def _require_independent(centred: Array, names: list[str]) -> None:
+def require_independent(centred: Array, names: list[str]) -> None:
     if len(names) > len(centred) - 2:
         raise ModelError(f"{len(names)} predictor columns need more than {len(centred)} rows.")
     triangle = np.linalg.qr(centred / (np.linalg.norm(centred, axis=0) + 1e-300), mode="r")
@@ -221,3 +221,35 @@ def allowed_subsets(terms: dict[str, frozenset[str]], always: Sequence[str], lim
 
 def terms_in(mask: int, terms: Iterable[str]) -> list[str]:
     return [term for bit, term in enumerate(terms) if mask >> bit & 1]
+
+
+def by_column(
+    written: list[tuple[str, frozenset[str]]], table: pd.DataFrame
+) -> dict[str, frozenset[str]]:
+    """Each term once, under its first name. Here "a" and "C(a)" are the same factor."""
+    names: dict[frozenset[str], str] = {}
+    for name, factors in written:
+        names.setdefault(frozenset(column_of(f, table) for f in factors), name)
+    return {name: factors for factors, name in names.items()}
+
+
+def require_factors(
+    spellings: set[str], random: list[str], given: pd.DataFrame, table: pd.DataFrame
+) -> None:
+    """Refuse columns whose levels would not be the ones that the user has in mind."""
+    declared = {column_of(f, table) for f in spellings if is_declared(f)}
+    for spelling in sorted(spellings):
+        factor = column_of(spelling, table)
+        if factor in table and table[factor].nunique() < given[factor].nunique():
+            raise ModelError(
+                f'Column "{factor}" has numbers too long to tell apart. Convert them to text.'
+            )
+        if factor in declared:
+            if "levels" in spelling:  # formulaic knows whether they cover the labels
+                evaluate(f"0 + {spelling}", table)
+            continue
+        values = given[[factor]] if factor in table else evaluate(f"0 + {factor}", table)
+        for _, column in values.items():
+            coding.require_factor(factor, column, random=factor in random)
+        if factor in table and table[factor].dtype == float:
+            require_clean_levels(factor, table[factor].unique())

@@ -56,7 +56,7 @@ class LinearModels:
             unexplained = (self.df + left @ left) / (self.df + self.effects @ self.effects)
             return null + self.log_bayes_factors(unexplained[None], chosen.sum(keepdims=True))[0]
 
-        source = Source("regression", data.fingerprint(self._design.response), relative=True)
+        source = Source("linear model", data.fingerprint(self._design.response), relative=True)
         return Hypothesis(
             lambda: self._model(chosen), exact_log_z=exact, log_jacobian=-null, source=source
         )

@@ -113,7 +113,7 @@ def _require_proper(known: Known) -> None:
 def as_g_prior(prior: Any, name: str) -> Prior:
     """A prior for g, which is a ratio of variances."""
     found = as_prior(prior, name)
-    if not found.known.parameters_if("invgamma") and _can_be_negative(found.dist()):
+    if not found.known.parameters_if("invgamma") and can_be_negative(found.dist()):
         raise ModelError(
             f"The distribution given as {name}= can be negative, but g is a variance: that of the "
             "effects, in units of sigma squared. Use one on positive numbers, such as "
@@ -122,7 +122,7 @@ def as_g_prior(prior: Any, name: str) -> Prior:
     return found
 
 
-def _can_be_negative(dist: Any) -> bool:
+def can_be_negative(dist: Any) -> bool:
     """Follow points from all over the support of its random variable through the expression."""
     (source,) = random_sources(dist)
     points = pt.as_tensor(_PROBES.astype(source.dtype))

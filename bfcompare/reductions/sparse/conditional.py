@@ -9,7 +9,7 @@ from bfcompare.compiler import Expr, Trait, apply, items, linear_form, operation
 from bfcompare.model.factors import Array, Parameter
 from bfcompare.reductions.sparse.cholesky import Elimination
 from bfcompare.reductions.sparse.gaussian import SparseGaussian
-from bfcompare.reductions.sparse.quadratic import pattern, quadratic
+from bfcompare.reductions.sparse.quadratic import quadratic
 
 
 class SparseConditional:
@@ -20,7 +20,9 @@ class SparseConditional:
         form = linear_form(residual, self._inner)
         identity = sparse.eye_array(residual.size, format="csr")
         squares = quadratic(form, identity, np.zeros(residual.size))
-        self._gaussian = SparseGaussian(Elimination(pattern(form, identity)), form.basis, [squares])
+        self._gaussian = SparseGaussian(
+            Elimination(squares.pattern(form.basis.shape[0])), form.basis, [squares]
+        )
         self._factors, self.size, self.cost = form.factors, self._gaussian.size, self._gaussian.cost
 
     def placed(self, noise: Expr) -> tuple[dict[Expr, Expr], Expr]:

@@ -18,6 +18,8 @@ from bfcompare.reductions.sparse.cholesky import DENSE_COST, GATHERED_COST
 _MOST_ENTRIES = 20_000_000
 #: A matrix with a larger share of its entries filled is multiplied as a dense one.
 _FILLED = 0.1
+#: A product of two columns below this share of their lengths is rounding.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Quadratic:
     entries: Callable[[Array], Array]
     #: Rough nanoseconds for one particle.
     cost: float
+
+    def pattern(self, size: int) -> sparse.csr_array:
+        inside = self.rows < size
+        places = self.rows[inside], self.columns[inside]
+        return sparse.csr_array((np.ones(inside.sum()), places), (size, size))
 
 
 def quadratic(form: LinearForm, weights: sparse.csr_array, pulls: Array) -> Quadratic:
@@ -62,7 +69,12 @@ def pattern(form: LinearForm, coupled: sparse.csr_array) -> sparse.csr_array:
 def _gram(matrix: sparse.csr_array, weights: sparse.csr_array) -> sparse.coo_array:
     if matrix.nnz > _FILLED * np.prod(matrix.shape):
         dense = matrix.toarray()
-        return sparse.coo_array(dense.T @ (weights @ dense))
+        gram = dense.T @ (weights @ dense)
+        # A design that has been rotated has rounding where its columns are orthogonal.
+        lengths = np.sqrt(np.abs(np.diag(gram)))
+        return sparse.coo_array(
+            np.where(np.abs(gram) < _ROUNDING * np.outer(lengths, lengths), 0, gram)
+        )
     return (matrix.T @ (weights @ matrix)).tocoo()
 
 

@@ -1,0 +1,153 @@
+"""Covariates, factors and random terms together, with the priors of R's generalTestBF."""
+
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from bfcompare.errors import ModelError
+from bfcompare.families.common import formulas
+from bfcompare.families.common.data import positive
+from bfcompare.families.common.priors import Prior, as_g_prior, inverse_gamma
+from bfcompare.families.common.terms import COVARIATES, TermModels, term_of
+from bfcompare.model.hypothesis import Hypothesis
+
+#: R's "medium" scales for fixed effects and covariates, and its "nuisance" one for random effects.
+_SCALES = {"fixed": 0.5, "random": 1.0, COVARIATES: 2**0.5 / 4}
+#: Such as "+ (1 + a | id)", with one level of brackets inside.
+_RANDOM_TERM = re.compile(r"\+?\s*\(((?:[^()|]|\([^()]*\))+)\|\|?((?:[^()|]|\([^()]*\))+)\)")
+
+
+def linear_model(
+    formula: str,
+    data: Any,
+    *,
+    always: Sequence[str] | str = (),
+    priors: Mapping[str, Any] | None = None,
+) -> dict[str, Hypothesis]:
+    """Every model of a formula's fixed terms in which an interaction comes with its parts.
+
+    Numeric columns are covariates, and the rest, or any in ``C()``, are factors. The priors are
+    those of Rouder, Morey, Speckman and Province (2012) for factors, and of Zellner and Siow (1980)
+    for covariates. The intercept has a flat prior, and sigma has 1/sigma.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"y ~ x * a + (1 + a | id)"``. The terms in brackets are random, are independent of
+        each other, and are in every hypothesis.
+    data : pandas.DataFrame or mapping
+    always : sequence of str
+        Fixed terms that are in every hypothesis too.
+    priors : mapping, optional
+        For ``"fixed"``, ``"random"``, ``"covariates"`` or a term of factors: a scale r, which gives
+        g the prior ``InverseGamma(1/2, r^2/2)``, or a distribution for g. The three default scales
+        are 1/2, 1 and sqrt(2)/4.
+
+    Returns
+    -------
+    dict
+        Hypotheses named by the terms that they add, as in `anova`.
+
+    Examples
+    --------
+    >>> data = {"y": [4.1, 5.0, 4.4, 6.2, 6.9, 7.3], "age": [3, 9, 4, 2, 6, 8], "diet": [*"aaabbb"]}
+    >>> list(bf.families.linear_model("y ~ age + diet", data, always="age"))
+    ['null', 'diet']
+    """
+    models, fixed = read_terms(formula, data, priors or {})
+    always = [always] if isinstance(always, str) else list(always)
+    for name in set(always) - set(fixed):
+        raise ModelError(f'"{name}" is not a fixed term of the formula, which has {list(fixed)}.')
+    if len(found := models.hypotheses(fixed, always)) < 2:
+        raise ModelError(
+            "Every term is in every hypothesis, so there is nothing to test. Add a fixed one."
+        )
+    return found
+
+
+def read_terms(
+    formula: str, data: Any, priors: Mapping[str, Any]
+) -> tuple[TermModels, dict[str, frozenset[str]]]:
+    """The models of a formula, and the factors of each fixed term."""
+    brackets = _RANDOM_TERM.findall(formula) if isinstance(formula, str) else []
+    plain = (
+        re.sub(r"~\s*(\+|$)", "~ 1 +", _RANDOM_TERM.sub("", formula)).rstrip("+")
+        if brackets
+        else formula
+    )
+    parsed, table = formulas.parse(plain, data)
+    written, random = dict(formulas.terms_of(parsed)), list[str]()
+    fixed = formulas.by_column(list(written.items()), table)
+    for within, group in brackets:
+        own, columns = _random_terms(str(parsed.lhs), within, group, data)
+        written, table = written | own, table.assign(**columns)
+        random += [formulas.column_of(x.strip().strip("`"), table) for x in group.split(":")]
+
+    spellings = {factor for factors in written.values() for factor in factors}
+    covariates = {
+        x for x in spellings if x not in random and _is_covariate(x, pd.DataFrame(data), table)
+    }
+    for name in covariates & {formulas.column_of(x, table) for x in spellings - covariates}:
+        raise ModelError(f'"{name}" is both a covariate and a factor. Write it one way throughout.')
+    formulas.require_no_numbers_in_disguise(
+        pd.DataFrame(data), (spellings - {*covariates, *random}) & set(table)
+    )
+    formulas.require_factors(spellings - covariates, random, pd.DataFrame(data), table)
+    factors = formulas.by_column(list(written.items()), table)
+    terms = {name: term_of(name, own, table, random, covariates) for name, own in factors.items()}
+    for name in set(priors) - {
+        *_SCALES,
+        *(name for name, term in terms.items() if not term.is_slope),
+    }:
+        raise ModelError(
+            f'priors has "{name}", but its keys must be {list(_SCALES)} or terms of factors.'
+        )
+    given = _SCALES | dict(priors)
+    kinds = {name: "fixed" if name in fixed else "random" for name in terms} | {
+        COVARIATES: COVARIATES
+    }
+    of_g = {name: _g_prior(name, given.get(name, given[kind])) for name, kind in kinds.items()}
+    if not terms:
+        raise ModelError(f'The formula "{formula}" has no predictors. Add at least one.')
+    return TermModels(formulas.response_of(parsed, table), terms, of_g), fixed
+
+
+def _random_terms(
+    response: str, within: str, group: str, data: Any
+) -> tuple[dict[str, frozenset[str]], pd.DataFrame]:
+    """The terms that "(within | group)" stands for, and the columns that they use."""
+    slopes, without_intercept = re.subn(r"^\s*0\s*\+|-\s*1\s*$", "", within)
+    (of_slopes, table), (of_group, more) = (
+        formulas.parse(f"{response} ~ {x}", data) for x in (slopes, group)
+    )
+    if len(groups := formulas.terms_of(of_group)) != 1:
+        raise ModelError(
+            f'"{group.strip()}" must be one factor, or one interaction. Write a bracket for each.'
+        )
+    ((name, factors),) = groups.items()
+    terms = {
+        f"{slope}:{name}": own | factors for slope, own in formulas.terms_of(of_slopes).items()
+    }
+    return ({} if without_intercept else groups) | terms, table.assign(**more)
+
+
+def _is_covariate(factor: str, given: pd.DataFrame, table: pd.DataFrame) -> bool:
+    if factor in table:
+        return given[factor].infer_objects().dtype.kind in "fiu"
+    if formulas.is_declared(factor):
+        return False
+    values = formulas.evaluate(f"0 + {factor}", table)
+    if values.shape[1] > 1:
+        raise ModelError(
+            f'"{factor}" gives several columns. Write each as a term, or put a factor in C().'
+        )
+    return True
+
+
+def _g_prior(name: str, given: Any) -> Prior:
+    if isinstance(given, Real):
+        return inverse_gamma(0.5, positive(f'The scale of "{name}"', given) ** 2 / 2)
+    return as_g_prior(given, f'priors["{name}"]')
