@@ -123,7 +123,7 @@ def test_lindley_paradox():
     assert logs["value"].iloc[-1] < 1 / 30
     ratio = 1 + logs.index.to_numpy()
     exact = module.Z**2 / 2 * (1 - 1 / ratio) - np.log(ratio) / 2
-    assert (np.abs(logs["log"] - exact) < 4 * logs["mcse"]).all()
+    assert (np.abs(logs["log"] - exact) < 1e-9).all()
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "models").glob("*.py")), ids=lambda path: path.stem)

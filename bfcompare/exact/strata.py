@@ -72,7 +72,11 @@ def log_bayes_factor(
     count, labels = connected_components(loads.T @ loads > 0)
     for linked in (np.flatnonzero(labels == label) for label in range(count)):
         own = _given_sigma(
-            strata, loads[:, linked], [GPrior.of(*priors[i]) for i in linked], precisions, df
+            strata,
+            loads[:, linked],
+            [GPrior.of(*priors[i]) for i in linked.tolist()],
+            precisions,
+            df,
         )
         if own is None:
             return None

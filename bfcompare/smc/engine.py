@@ -118,9 +118,9 @@ def integrate(
     retempering = bool(tempering and tempering.multimodal and tempered.temperature == 1)
     known: list[Mode] = []
     if climbers and _is_outclimbed(stage.particles, climbers):
-        work = replace(work, multiple=tuning.OUTCLIMBED_BUDGET * work.multiple)
         stage, known = _with_summits(stage, climbers, work, rng)
-        retempering = retempering and stage.particles is tempered.particles
+    if stage.particles is not tempered.particles:
+        work, retempering = replace(work, multiple=tuning.OUTCLIMBED_BUDGET * work.multiple), False
     for attempt in range(tuning.ATTEMPTS):
         before = work.evaluations
         sampler, weighted = refine(stage, goal, fewest, work, rng, _to_cover(known))
@@ -169,13 +169,11 @@ def _with_summits(
     stage: Stage, climbers: Particles, work: Work, rng: np.random.Generator
 ) -> tuple[Stage, list[Mode]]:
     """The modes that the search found. They replace the population if it holds next to nothing."""
-    if not (modes := filled(climbers, lambda x: np.ones(len(x), dtype=bool), work, rng)):
-        return stage, []
-    heaviest = max(mode.log_mass for mode in modes)
-    if (
-        most_log_mass(stage.particles, work.density.discrete)
-        > heaviest - thresholds.NEGLIGIBLE_MARGIN
-    ):
+    # The neck of a funnel is high too, but holds nothing.
+    most = most_log_mass(stage.particles, work.density.discrete)
+    modes = filled(climbers, lambda x: np.ones(len(x), dtype=bool), work, rng)
+    modes = [mode for mode in modes if mode.log_mass > most - thresholds.NEGLIGIBLE_MARGIN]
+    if all(mode.log_mass < most + thresholds.NEGLIGIBLE_MARGIN for mode in modes):
         return stage, modes
     clouds = joined(_to_cover(modes))
     return _stage(clouds[rng.permutation(len(clouds))], len(clouds)), modes

@@ -151,7 +151,7 @@ class TestValidate:
 
     def test_what_cannot_be_checked_does_not_pass(self):
         with pm.Model() as model:
-            pm.Normal("x", pm.Normal("mu", shape=3), 1, observed=X[:3])
+            pm.Normal("x", pm.Laplace("mu", 0, 1, shape=3), 1, observed=X[:3])
         assert not bf.validate(model, random_seed=1).passed
 
 

@@ -18,7 +18,7 @@ def assert_moments(draws, mean, sd):
 
 @pytest.fixture(scope="module")
 def cells():
-    model = study("cell_counts").hypotheses()["two rates"].model
+    model = study("cell_counts").hypotheses()["two rates"]
     return model, bf.evidence(model, random_seed=1).idata
 
 

@@ -79,6 +79,7 @@ def test_particles_that_hardly_moved_fail_only_with_annealing(healthy):
 
 def test_a_mode_that_is_found_but_never_covered_fails(monkeypatch):
     monkeypatch.setattr(engine.tuning, "ATTEMPTS", 1)
+    monkeypatch.setattr(engine, "_is_outclimbed", lambda *_: False)
     y = np.random.default_rng(0).normal(37, 0.4, 200)
     x = np.random.default_rng(1).normal(size=(200, 12))
 

@@ -117,7 +117,7 @@ def test_sequential_follows_a_burst_that_comes_and_goes():
             "fixed": model_of(lambda: pm.StudentT("y", 3, sigma=0.5, observed=y)),
         }
 
-    result = bf.sequential(build, y, random_seed=1, progressbar=False)
+    result = bf.sequential(build, y, method="smc", random_seed=1, progressbar=False)
     m = np.linspace(-30, 30, 30_001)
     logs = stats.t.logpdf(y[:, None], 3, m, 0.5).cumsum(axis=0) + stats.norm.logpdf(m, 0, 10)
     errors = result.log_z["located"] - logsumexp(logs, axis=1, b=m[1] - m[0])
@@ -136,7 +136,9 @@ def test_sensitivity_crosses_from_one_mode_to_the_other():
         }
 
     scales = [1.2, 1.0, 0.8, 0.7, 0.6, 0.5, 0.6, 0.7, 0.8, 1.0, 1.2]
-    result = bf.sensitivity(lambda step: build(scales[step]), step=range(11), random_seed=1)
+    result = bf.sensitivity(
+        lambda step: build(scales[step]), step=range(11), method="smc", random_seed=1
+    )
     exact = [normal_regression(x, y * scale)[1] for scale in scales]
     assert not result.alerts
     assert (abs(result.log_z["a"] - exact) < 4 * result.mcse["a"] + 1e-3).all()

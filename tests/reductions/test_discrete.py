@@ -177,7 +177,10 @@ def test_states_that_a_restriction_rules_out():
 def test_sweep_over_a_model_with_states():
     grid = np.geomspace(1, 10, 8)
     result = bf.sensitivity(
-        lambda sd: {"fixed": polynomial(), "free": polynomial(sd)}, sd=grid, random_seed=1
+        lambda sd: {"fixed": polynomial(), "free": polynomial(sd)},
+        sd=grid,
+        method="smc",
+        random_seed=1,
     )
     exact = [logsumexp(by_order(sd)) - np.log(6) for sd in grid]
     assert result.mcse["free"].max() < 0.009

@@ -30,7 +30,7 @@ def conjugate(sd):
 class TestSensitivity:
     def test_normal_mean(self):
         grid = [0.5, 1, 10, 100, *np.geomspace(200, 1e8, 46)]
-        result = bf.sensitivity(normal_pair, prior_sd=grid, random_seed=1)
+        result = bf.sensitivity(normal_pair, prior_sd=grid, method="smc", random_seed=1)
         table = result.bayes_factor("effect", over="null")
         assert_all_right(table, [normal_log_b10(X, sd) for sd in grid])
         assert result.changes("effect", over="null") == [(0.5, 1)]
@@ -38,7 +38,9 @@ class TestSensitivity:
 
     def test_normal_mean_to_three_digits(self):
         grid = [0.5, 1, 10, 100]
-        result = bf.sensitivity(normal_pair, prior_sd=grid, target_mcse=0.0005, random_seed=1)
+        result = bf.sensitivity(
+            normal_pair, prior_sd=grid, target_mcse=0.0005, method="smc", random_seed=1
+        )
         values = result.bayes_factor("effect", over="null")["value"].tolist()
         assert values == pytest.approx([1.29, 0.977, 0.118, 0.0119], rel=0.007)
 
@@ -64,7 +66,7 @@ class TestSensitivity:
             return {"null": null, "folded": folded}
 
         centres = np.linspace(10, -2, 13)
-        table = bf.sensitivity(build, centre=centres, random_seed=1).bayes_factor(
+        table = bf.sensitivity(build, centre=centres, method="smc", random_seed=1).bayes_factor(
             "folded", over="null"
         )
         exact = np.logaddexp(*stats.norm.logpdf([[-10], [10]], centres, 3)) - stats.norm.logpdf(0)
@@ -74,7 +76,7 @@ class TestSensitivity:
         def build(sd):
             return normal_pair(prior_sd=1 / sd)
 
-        table = bf.sensitivity(build, sd=[1, 0, 2], random_seed=1).bayes_factor(
+        table = bf.sensitivity(build, sd=[1, 0, 2], method="smc", random_seed=1).bayes_factor(
             "effect", over="null"
         )
         assert table["reliable"].tolist() == [True, False, True]
@@ -100,7 +102,7 @@ class TestSensitivity:
 
 class TestSequential:
     def test_two_hundred_steps(self):
-        result = bf.sequential(normal_pair, STREAM, random_seed=1)
+        result = bf.sequential(normal_pair, STREAM, method="smc", random_seed=1)
         exact = np.array([normal_log_b10(STREAM[:n]) for n in range(1, 201)])
         assert_all_right(result.bayes_factor("effect", over="null"), exact, cap=0.006)
         assert result.first_crossing("effect", over="null") == 1 + np.argmax(exact > np.log(10))
@@ -115,7 +117,9 @@ class TestSequential:
             model.set_data("data", x)
             return normal_pair(x) | {"effect": model}
 
-        table = bf.sequential(build, X, batch=2, random_seed=1).bayes_factor("effect", over="null")
+        table = bf.sequential(build, X, batch=2, method="smc", random_seed=1).bayes_factor(
+            "effect", over="null"
+        )
         assert_all_right(table, [normal_log_b10(X[:n]) for n in (2, 4, 6, 8)])
 
     @pytest.mark.parametrize("form", [lambda g: tuple(g.values()), dict, pd.DataFrame])
@@ -199,7 +203,8 @@ def test_calibration(bias, verdict):
 
 def test_same_results_on_two_processes():
     serial, parallel = (
-        bf.sequential(normal_pair, STREAM[:60], n_jobs=n, random_seed=1) for n in (1, 2)
+        bf.sequential(normal_pair, STREAM[:60], n_jobs=n, method="smc", random_seed=1)
+        for n in (1, 2)
     )
     pd.testing.assert_frame_equal(serial.log_z, parallel.log_z, check_exact=True)
 
@@ -226,7 +231,7 @@ def build(x):
     return {"null": null, "effect": effect}
 """
     exec(source, cell)
-    serial = bf.sequential(cell["build"], STREAM[:110], random_seed=1)
+    serial = bf.sequential(cell["build"], STREAM[:110], method="smc", random_seed=1)
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
@@ -238,6 +243,8 @@ def build(x):
         distributed.Client(cluster),
         joblib.parallel_config("dask"),
     ):
-        spread = bf.sequential(cell["build"], STREAM[:110], random_seed=1, progressbar=False)
+        spread = bf.sequential(
+            cell["build"], STREAM[:110], method="smc", random_seed=1, progressbar=False
+        )
     assert cell["mark"].exists()
     pd.testing.assert_frame_equal(serial.log_z, spread.log_z, check_exact=True)

@@ -51,7 +51,7 @@ def term_of(
     cells, labels, bases, slope = (
         np.zeros(len(table), dtype=np.int64),
         [],
-        [np.ones((1, 1))],
+        list[Array]([np.ones((1, 1))]),
         np.ones(len(table)),
     )
     for factor in sorted(factors, key=name.index):

@@ -18,7 +18,7 @@ from bfcompare.smc.sample import Array, Sample, mean_and_spread
 class Curve:
     child: int
     parent: int
-    #: It is linear between these values of the parent, and beyond them.
+    #: Values of the parent.
     knots: Array
     weights: Array
 
@@ -45,11 +45,11 @@ class Straighten:
 
 
 def _basis(values: Array, knots: Array) -> Array:
-    """A natural cubic spline's, which is smooth, and straight beyond its knots."""
+    """A parabola's, and a natural cubic spline's, which adds nothing curved beyond its knots."""
     cubes = np.maximum(values.clip(max=knots[-1]) - knots[:-1, None], 0)
     widths = knots[-1] - knots[:-1, None]
     ramps = cubes * cubes * cubes / widths + 3 * widths * np.maximum(values - knots[-1], 0)
-    return np.vstack([values - knots[0], ramps[:-1] - ramps[-1]])
+    return np.vstack([values - knots[0], np.square(values - knots.mean()), ramps[:-1] - ramps[-1]])
 
 
 def fit_straighten(sample: Sample) -> Straighten | None:
