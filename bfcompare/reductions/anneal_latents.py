@@ -33,7 +33,7 @@ from bfcompare.smc.tuning import MOST_TEMPERED_DIMENSIONS
 from bfcompare.smc.work import Work, unreported
 
 #: Fewer latent values than this are quicker to sample with the rest.
-_FEWEST = 32
+_FEWEST = 36
 #: The guide has no gradient, so it cannot have many parameters.
 _MOST_LEFT = 32
 #: The most rounds of fitting, each with this many steps for the sites and for the rest.

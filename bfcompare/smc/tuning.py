@@ -561,6 +561,9 @@ COMB_FLOOR, COMB_TAIL = 0.03, 0.001
 MOST_STRAIGHTENED_DIMENSIONS = 40
 #: A curve must gain this, and this much more over the ESS, which noise could give.
 LEAST_CURVE_GAIN, CURVE_STATISTIC = 0.08, 20
+#: All the curves together must gain this many nats. A mixture follows a milder bend as well, and is
+#: safer in the tails, where a curve is extrapolated.
+LEAST_STRAIGHTENING_GAIN = 1.0
 #: A spline with this many knots follows a parabola closely.
 CURVE_KNOTS = 7
 

@@ -160,7 +160,7 @@ def test_sampling_agrees_where_the_tail_of_g_is_slow():
     assert bf.compare(models, random_seed=1).checks["a"].verdict == "agrees"
 
 
-def test_a_model_with_too_many_terms_is_declined():
-    table = dict(zip("abc", np.indices((2, 2, 2, 2)).reshape(4, -1), strict=False))
-    models = families.anova("y ~ a * b * c", table | {"y": np.sin(np.arange(16))})
+def test_an_unbalanced_model_with_too_many_terms_is_declined():
+    table = dict(zip("abc", np.indices((2, 2, 2, 2)).reshape(4, -1)[:, 1:], strict=False))
+    models = families.anova("y ~ a * b * c", table | {"y": np.sin(np.arange(15))})
     assert list(models.values())[-1].exact_log_z is None

@@ -1,10 +1,9 @@
 """The proposal distribution: a Gaussian mixture in warped coordinates.
 
 Importance sampling needs a density that is close to the posterior, easy to draw from and known
-exactly. Invertible warps first remove what Gaussians fit badly: integers, angles, needles,
-funnels, curves and skew. A
-mixture then fits what is left. A draw is a draw from the mixture with the warps undone, and its
-density is the mixture's times the warps' Jacobian.
+exactly. Invertible warps first remove what Gaussians fit badly: integers, angles, needles, funnels,
+curves and skew. A mixture then fits what is left. A draw is a draw from the mixture with the warps
+undone, and its density is the mixture's times the warps' Jacobian.
 """
 
 from collections.abc import Sequence
@@ -90,10 +89,11 @@ def fit_proposal(
     if not flexible:
         return start.standardised().proposal(modes, split=False)
     # A funnel can pass for a curve, and a curve for a funnel, so each gets a turn to go first.
-    options = [start.stretched()]
+    best = start.stretched()
     if curves := fit_straighten(start.subsample()):
-        options.append(start.then(curves).stretched())
-    best = min(options, key=lambda fit: fit.loss) if curves else options[0]
+        straightened = start.then(curves).stretched()
+        if straightened.loss < best.loss - tuning.LEAST_STRAIGHTENING_GAIN:
+            best = straightened
     proposals = [
         best.then(fit_bend(best.subsample(), work.density.discrete, work.map)).proposal(
             modes, split=True

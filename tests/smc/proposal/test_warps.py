@@ -26,8 +26,8 @@ STRETCH = Stretch(
 )
 KNOTS = np.array([-2.0, -1, 0.5, 3])
 CURVES = (
-    Curve(1, 0, KNOTS, np.array([0.3, -0.2, 0.1])),
-    Curve(2, 1, KNOTS, np.array([1, 0.4, -0.3])),
+    Curve(1, 0, KNOTS, np.array([0.3, 0.25, -0.2, 0.1])),
+    Curve(2, 1, KNOTS, np.array([1, -0.1, 0.4, -0.3])),
 )
 BEND = Bend(np.array([0, 2]), column(0.4, -0.7), column(0.6, 1.3))
 WARPS = {
