@@ -33,4 +33,5 @@ def hypotheses():
 
 
 if __name__ == "__main__":
-    print(bf.compare(hypotheses(), target_mcse=0.02, random_seed=1))
+    result = bf.compare(hypotheses(), target_mcse=0.02, random_seed=1)
+    print(result)

@@ -1,6 +1,7 @@
 """What the tests share."""
 
 import importlib.util
+import json
 import os
 import warnings
 from pathlib import Path
@@ -31,6 +32,12 @@ def assert_right(found, exact, cap, slack=1e-6):
     assert found.reliable, found.problems
     assert found.mcse <= cap
     assert abs(value - exact) <= 4 * found.mcse + slack, (value - exact, found.mcse)
+
+
+def entry(name):
+    """A published answer, from the reference material."""
+    entries = json.loads((REFERENCE / "classical.json").read_text())
+    return next(entry for entry in entries if entry["name"] == name)
 
 
 def study(name):

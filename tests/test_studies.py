@@ -14,6 +14,8 @@ from bfcompare import families
 
 CELLS = study("cell_counts")
 UNIFORM = pm.Beta.dist(1, 1)
+#: These are run in benchmarks/.
+SLOW = {"heart_disease", "periodic_signals"}
 
 
 def assert_log_z(hypotheses, expected, **options):
@@ -126,10 +128,9 @@ def test_lindley_paradox():
     assert (np.abs(logs["log"] - exact) < 1e-9).all()
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "models").glob("*.py")), ids=lambda path: path.stem)
-def test_study_runs(path, capsys):
-    names = runpy.run_path(str(path), run_name="__main__")
+@pytest.mark.parametrize(
+    "name", sorted({path.stem for path in (ROOT / "models").glob("*.py")} - SLOW)
+)
+def test_study_runs(name, capsys):
+    runpy.run_path(str(ROOT / "models" / f"{name}.py"), run_name="__main__")
     assert "Bayes factor" in capsys.readouterr().out
-    if path.stem == "heart_disease":  # too slow to run twice
-        found = names["result"].inclusion["posterior_prob"]
-        assert set(found.index[found > 0.5]) == {k for k, slope in names["TRUTH"].items() if slope}

@@ -14,7 +14,8 @@ suite, traps = (
 #: How well the reference value itself is known.
 SLACK = {"pima": 2e-4, "turtles": 1e-5, "galaxies": 0.01, "sonar": 0.015}
 DECLINED = {"impossible_data"}
-SLOW = {"unknown_frequency"}
+#: These are run in benchmarks/.
+SLOW = {"unknown_frequency", "wrong_units"}
 
 
 @pytest.mark.parametrize("name", [*suite.SMOOTH, *suite.HARD] if suite else [])

@@ -1,12 +1,11 @@
 """Variable selection."""
 
-import json
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from support import REFERENCE, assert_right, needs_reference
+from support import REFERENCE, assert_right, entry, needs_reference
 
 import bfcompare as bf
 
@@ -19,12 +18,6 @@ DATA["count"] = RNG.poisson(np.exp(DATA["a"] / 3))
 PRIORS = {"prior": pm.Normal.dist(0, 1), "intercept_prior": pm.Normal.dist(0, 2.5)}
 
 
-def entry(name):
-    return next(
-        e for e in json.loads((REFERENCE / "classical.json").read_text()) if e["name"] == name
-    )
-
-
 @needs_reference
 def test_attitude():
     data = pd.read_csv(REFERENCE / "data" / "attitude.csv")
@@ -34,19 +27,6 @@ def test_attitude():
     assert factors.to_dict() == pytest.approx(
         entry("regression_attitude_all_subsets")["value"], abs=1e-6
     )
-
-
-@needs_reference
-def test_south_african_heart_disease():
-    data = pd.read_csv(REFERENCE / "data" / "saheart.csv")
-    data = ((data - data.mean()) / data.std()).assign(chd=data["chd"])
-    found = bf.subsets(
-        "chd ~ .", data, family="bernoulli", random_seed=1, progressbar=False, **PRIORS
-    )
-    assert found.inclusion["posterior_prob"].to_dict() == pytest.approx(
-        entry("saheart_subsets")["value"], abs=0.002
-    )
-    assert found.best(1)["log_z"].item() == pytest.approx(entry("saheart_best")["value"], abs=0.003)
 
 
 def test_factors_interactions_and_forced_terms():

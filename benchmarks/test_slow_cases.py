@@ -1,0 +1,45 @@
+"""Checks that are too slow for the ordinary tests. Run them with `pytest benchmarks`."""
+
+import runpy
+
+import pandas as pd
+import pymc as pm
+import pytest
+from support import REFERENCE, ROOT, assert_right, entry, load, needs_reference
+
+import bfcompare as bf
+
+
+def result_of(study):
+    names = runpy.run_path(str(ROOT / "models" / f"{study}.py"), run_name="__main__")
+    return names["result"], names
+
+
+@needs_reference
+def test_south_african_heart_disease():
+    data = pd.read_csv(REFERENCE / "data" / "saheart.csv")
+    data = ((data - data.mean()) / data.std()).assign(chd=data["chd"])
+    priors = {"prior": pm.Normal.dist(0, 1), "intercept_prior": pm.Normal.dist(0, 2.5)}
+    found = bf.subsets("chd ~ .", data, family="bernoulli", random_seed=1, **priors)
+    assert found.inclusion["posterior_prob"].to_dict() == pytest.approx(
+        entry("saheart_subsets")["value"], abs=0.002
+    )
+    assert found.best(1)["log_z"].item() == pytest.approx(entry("saheart_best")["value"], abs=0.003)
+
+
+@needs_reference
+@pytest.mark.parametrize("name", ["unknown_frequency", "wrong_units"])
+def test_trap(name):
+    model, exact = load(REFERENCE / "traps.py").TRAPS[name]()
+    assert_right(bf.evidence(model, random_seed=1), exact, cap=0.01)
+
+
+def test_the_study_of_heart_disease_finds_the_true_risks():
+    result, names = result_of("heart_disease")
+    found = result.inclusion["posterior_prob"]
+    assert set(found.index[found > 0.5]) == {k for k, slope in names["TRUTH"].items() if slope}
+
+
+def test_the_study_of_periodic_signals_finds_two():
+    result, _ = result_of("periodic_signals")
+    assert result.posterior_probs.idxmax() == "two"
