@@ -35,22 +35,25 @@ def rugged_grids(base: Array, work: Work, rng: np.random.Generator) -> dict[int,
     def grid(row: int, size: int) -> Array:
         return np.unique(np.interp(np.linspace(0, 1, size), _LEVELS, quantiles[row]))
 
-    def peaks(row: int, size: int) -> int:
-        return len(_peaks(_heights(_along(base, row, grid(row, size)), work)))
+    def peaks(row: int, size: int) -> Array:
+        return _peaks(_heights(_along(base, row, grid(row, size)), work))
 
-    sizes = {row: count for row in rows if peaks(row, count) >= tuning.FEWEST_RUGGED_PEAKS}
+    sizes = {row: count for row in rows if len(peaks(row, count)) >= tuning.FEWEST_RUGGED_PEAKS}
     most = work.multiple * tuning.SCAN_COST / (work.cost * max(len(sizes), 1))
     for row in sizes:
-        while (
-            sizes[row] * tuning.SCAN_GROWTH < most
-            and peaks(row, sizes[row]) > sizes[row] / tuning.POINTS_PER_PEAK
-        ):
+        while sizes[row] * tuning.SCAN_GROWTH < most and _are_crowded(peaks(row, sizes[row])):
             sizes[row] *= tuning.SCAN_GROWTH
     return {row: grid(row, size) for row, size in sizes.items()}
 
 
+def _are_crowded(peaks: Array) -> bool:
+    """By the median gap, not the mean, since the peaks in a log period bunch at its short end."""
+    return len(peaks) > 1 and bool(np.median(np.diff(peaks)) < tuning.POINTS_PER_PEAK)
+
+
 def needles(
     start: Particles,
+    population: Particles,
     grids: dict[int, Array],
     climb: Callable[[Array], Particles],
     work: Work,
@@ -60,19 +63,30 @@ def needles(
     found, best, idle = [start], start, 0
     for row in list(grids) * tuning.MOST_SCAN_SWEEPS:
         points = _along(best.points, row, grids[row])
-        starts = [points[:, _highest_peaks(_heights(points, work))]]
-        if work.density.angles.any():
-            # A component's phase suits only its present period, so phases are redrawn as well.
-            redrawn = work.density.angles[:, None] & (rng.random(points.shape) < 0.5)
-            points = np.where(redrawn, rng.logistic(size=points.shape), points)
-            starts.append(points[:, _highest_peaks(_heights(points, work))])
+        scans = points, _redrawn(points, row, population, work, rng)
+        starts = [scan[:, _highest_peaks(_heights(scan, work))] for scan in scans]
         found.append(ends := climb(work.density.in_order(np.hstack(starts))))
         heights, top = ends.log_base + ends.log_ratio, (best.log_base + best.log_ratio)[0]
         if heights.max() > top + tuning.SCAN_GAIN:
             best, idle = ends[heights.argmax(keepdims=True)], 0
-        if (idle := idle + 1) >= len(grids):
+        if (idle := idle + 1) >= max(len(grids), tuning.FEWEST_IDLE_SCANS):
             break
     return joined(found)
+
+
+def _redrawn(
+    points: Array, row: int, population: Particles, work: Work, rng: np.random.Generator
+) -> Array:
+    """The same scan at other phases, since a component's phase suits only its present period.
+
+    Where no angle is known, the phase may lie in other coordinates, such as two amplitudes.
+    """
+    if work.density.angles.any():
+        chosen = work.density.angles[:, None] & (rng.random(points.shape) < 0.5)
+        return np.where(chosen, rng.logistic(size=points.shape), points)
+    others = population.points[:, rng.integers(len(population), size=points.shape[1])]
+    others[row] = points[row]
+    return others
 
 
 def profiles(bases: Array, grids: dict[int, Array], work: Work) -> dict[int, Profile]:

@@ -416,7 +416,7 @@ LINE_POINTS, MOST_LINES = 5, 4
 #: Peaks this close, as a share of the range of some prior draws, are one peak.
 SAME_PEAK = 0.03
 #: The approximation is tried on this many draws. Below this ESS it is not worth going on.
-LAPLACE_TRIAL_DRAWS, LAPLACE_TRIAL_ESS = 64, 30
+LAPLACE_TRIAL_DRAWS, LAPLACE_TRIAL_ESS = 64, 16
 #: Tempering starts from a Gaussian this much wider, as particles fill a tail slowly from inside.
 LAPLACE_WIDENING = 3.0
 #: In this many dimensions, a posterior that needed that may have a thin, curved ridge. It gets this
@@ -545,6 +545,8 @@ FEWEST_RUGGED_PEAKS = 5
 SCAN_GROWTH, POINTS_PER_PEAK, SCAN_COST = 4, 16, 1.5e9
 #: So many of a scan's peaks are climbed. Scans go on for up to so many sweeps if one gains this.
 CLIMBS_PER_SCAN, MOST_SCAN_SWEEPS, SCAN_GAIN = 8, 4, 3.0
+#: A scan at random phases meets a needle about half the time, so this many must find nothing new.
+FEWEST_IDLE_SCANS = 4
 #: A profile is the mean over at most this many points, and is needed if its lesser peaks hold this.
 MOST_PROFILES, LEAST_RIVAL_SHARE = 24, 1e-4
 
@@ -555,8 +557,9 @@ BAND_SPREAD_RATIO = 0.5
 #: A sample counts as much as a scan when it has this many draws for each cell that matters, and
 #: never for more than this share.
 DRAWS_PER_CELL, MOST_COMB_TRUST = 30, 0.7
-#: The share of a comb that follows the prior, and that beyond each end of its grid.
-COMB_FLOOR, COMB_TAIL = 0.03, 0.001
+#: The share of a comb that follows the prior, and that beyond each end of its grid. The first is
+#: large, as a peak that the scans passed at the wrong phase has no other cover.
+COMB_FLOOR, COMB_TAIL = 0.3, 0.001
 #: Curves are looked for in up to this many dimensions, as every pair is tested.
 MOST_STRAIGHTENED_DIMENSIONS = 40
 #: A curve must gain this, and this much more over the ESS, which noise could give.

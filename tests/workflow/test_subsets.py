@@ -1,6 +1,5 @@
 """Variable selection."""
 
-
 import numpy as np
 import pandas as pd
 import pymc as pm
