@@ -112,7 +112,6 @@ def other_modes(
                 climbers,
                 needles(
                     best,
-                    population,
                     grids,
                     lambda x: _climbed(x, steps, tuning.CLIMBING_SWEEPS // 2, work, rng),
                     work,

@@ -16,8 +16,10 @@ from bfcompare.smc.proposal.warps.comb import Profile
 from bfcompare.smc.sample import Array, normalised
 from bfcompare.smc.work import Work
 
-#: The prior's quantiles, between which a grid is even.
-_LEVELS = np.linspace(0, 1, 33)
+#: The prior's quantiles, between which a grid is even. They are closer in the tails, where the
+#: prior's density changes fastest, and an even grid would be too coarse at its inner end.
+_TAIL = 2.0 ** -np.arange(6, 10)
+_LEVELS = np.sort(np.r_[np.linspace(0, 1, 33), _TAIL, 1 - _TAIL])
 #: A rise smaller than this is rounding.
 _FLAT = 1e-6
 
@@ -53,7 +55,6 @@ def _are_crowded(peaks: Array) -> bool:
 
 def needles(
     start: Particles,
-    population: Particles,
     grids: dict[int, Array],
     climb: Callable[[Array], Particles],
     work: Work,
@@ -63,30 +64,19 @@ def needles(
     found, best, idle = [start], start, 0
     for row in list(grids) * tuning.MOST_SCAN_SWEEPS:
         points = _along(best.points, row, grids[row])
-        scans = points, _redrawn(points, row, population, work, rng)
-        starts = [scan[:, _highest_peaks(_heights(scan, work))] for scan in scans]
+        starts = [_highest_peaks(points, row, work)]
+        if work.density.angles.any():
+            # A component's phase suits only its present period, so phases are redrawn as well.
+            redrawn = work.density.angles[:, None] & (rng.random(points.shape) < 0.5)
+            points = np.where(redrawn, rng.logistic(size=points.shape), points)
+            starts.append(_highest_peaks(points, row, work))
         found.append(ends := climb(work.density.in_order(np.hstack(starts))))
         heights, top = ends.log_base + ends.log_ratio, (best.log_base + best.log_ratio)[0]
         if heights.max() > top + tuning.SCAN_GAIN:
             best, idle = ends[heights.argmax(keepdims=True)], 0
-        if (idle := idle + 1) >= max(len(grids), tuning.FEWEST_IDLE_SCANS):
+        if (idle := idle + 1) >= len(grids):
             break
     return joined(found)
-
-
-def _redrawn(
-    points: Array, row: int, population: Particles, work: Work, rng: np.random.Generator
-) -> Array:
-    """The same scan at other phases, since a component's phase suits only its present period.
-
-    Where no angle is known, the phase may lie in other coordinates, such as two amplitudes.
-    """
-    if work.density.angles.any():
-        chosen = work.density.angles[:, None] & (rng.random(points.shape) < 0.5)
-        return np.where(chosen, rng.logistic(size=points.shape), points)
-    others = population.points[:, rng.integers(len(population), size=points.shape[1])]
-    others[row] = points[row]
-    return others
 
 
 def profiles(bases: Array, grids: dict[int, Array], work: Work) -> dict[int, Profile]:
@@ -134,6 +124,14 @@ def _peaks(heights: Array) -> Array:
     return 1 + np.flatnonzero((middle > heights[:-2]) & (middle > heights[2:]))
 
 
-def _highest_peaks(heights: Array) -> Array:
-    peaks = np.append(_peaks(heights), heights.argmax())
-    return np.unique(peaks[np.argsort(-heights[peaks])[: tuning.CLIMBS_PER_SCAN]])
+def _highest_peaks(points: Array, row: int, work: Work) -> Array:
+    """A grid can straddle a needle, so its better peaks get a closer look before any is chosen."""
+    heights, grid = _heights(points, work), points[row]
+    peaks = np.union1d(_peaks(heights), heights.argmax())
+    count = max(tuning.CLIMBS_PER_SCAN, int(tuning.CLOSER_LOOK_SHARE * len(grid)))
+    peaks = peaks[np.argsort(-heights[peaks])[:count]]
+    near = np.repeat(points[:, None, peaks], 3, axis=1)
+    near[row] += np.outer([-1 / 3, 0, 1 / 3], np.gradient(grid)[peaks])
+    closer = _heights(near.reshape(len(points), -1), work).reshape(3, -1)
+    best = np.argsort(-closer.max(axis=0))[: tuning.CLIMBS_PER_SCAN]
+    return near[:, closer.argmax(axis=0)[best], best]

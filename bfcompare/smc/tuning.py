@@ -542,11 +542,11 @@ SCAN_DRAWS = 2048
 FEWEST_RUGGED_PEAKS = 5
 #: Its grid grows by this factor until it has this many points for each peak, or one scan of every
 #: such coordinate would cost this.
-SCAN_GROWTH, POINTS_PER_PEAK, SCAN_COST = 4, 16, 1.5e9
+SCAN_GROWTH, POINTS_PER_PEAK, SCAN_COST = 2, 16, 1.5e9
 #: So many of a scan's peaks are climbed. Scans go on for up to so many sweeps if one gains this.
 CLIMBS_PER_SCAN, MOST_SCAN_SWEEPS, SCAN_GAIN = 8, 4, 3.0
-#: A scan at random phases meets a needle about half the time, so this many must find nothing new.
-FEWEST_IDLE_SCANS = 4
+#: The peaks that get a closer look, as a share of a scan's points. That adds a tenth to its cost.
+CLOSER_LOOK_SHARE = 1 / 32
 #: A profile is the mean over at most this many points, and is needed if its lesser peaks hold this.
 MOST_PROFILES, LEAST_RIVAL_SHARE = 24, 1e-4
 
