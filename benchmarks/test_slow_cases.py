@@ -34,6 +34,13 @@ def test_trap(name):
     assert_right(bf.evidence(model, random_seed=1), exact, cap=0.01)
 
 
+@needs_reference
+@pytest.mark.parametrize("seed", [2, 10])
+def test_a_needle_that_the_scan_straddles(seed):
+    model, exact = load(REFERENCE / "multimodal.py").CASES["short_sinusoid"]()
+    assert_right(bf.evidence(model, random_seed=seed), exact, cap=0.01)
+
+
 def test_the_study_of_heart_disease_finds_the_true_risks():
     result, names = result_of("heart_disease")
     found = result.inclusion["posterior_prob"]
