@@ -10,8 +10,9 @@ from support import REFERENCE, ROOT, assert_right, entry, load, needs_reference
 import bfcompare as bf
 
 
-def result_of(study):
+def result_of(study, capsys):
     names = runpy.run_path(str(ROOT / "models" / f"{study}.py"), run_name="__main__")
+    assert "Bayes factor" in capsys.readouterr().out
     return names["result"], names
 
 
@@ -41,12 +42,12 @@ def test_a_needle_that_the_scan_straddles(seed):
     assert_right(bf.evidence(model, random_seed=seed), exact, cap=0.01)
 
 
-def test_the_study_of_heart_disease_finds_the_true_risks():
-    result, names = result_of("heart_disease")
+def test_the_study_of_heart_disease_finds_the_true_risks(capsys):
+    result, names = result_of("heart_disease", capsys)
     found = result.inclusion["posterior_prob"]
     assert set(found.index[found > 0.5]) == {k for k, slope in names["TRUTH"].items() if slope}
 
 
-def test_the_study_of_periodic_signals_finds_two():
-    result, _ = result_of("periodic_signals")
+def test_the_study_of_periodic_signals_finds_two(capsys):
+    result, _ = result_of("periodic_signals", capsys)
     assert result.posterior_probs.idxmax() == "two"
